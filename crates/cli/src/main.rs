@@ -1,0 +1,2 @@
+//! Settles how to store an aggregate by measuring layouts on real PostgreSQL.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Verifying and measuring layouts on any store.

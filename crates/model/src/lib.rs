@@ -1,0 +1,1 @@
+//! Scenario files, their data and the evaluator that defines right answers.

@@ -1,0 +1,1 @@
+//! Layouts on PostgreSQL: mappings, SQL, loading and plans.

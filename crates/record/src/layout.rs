@@ -1,0 +1,71 @@
+//! A layout as it stood on the server.
+
+use serde::{Deserialize, Serialize};
+
+/// One column of the scorecard.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LayoutKey {
+    /// Lower-case letters, digits and hyphens.
+    pub layout: String,
+    pub tuned: bool,
+}
+
+impl std::fmt::Display for LayoutKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.layout, if self.tuned { " (tuned)" } else { "" })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LayoutRecord {
+    #[serde(flatten)]
+    pub key: LayoutKey,
+    /// How it stores the model, in a sentence.
+    pub description: String,
+    /// Statements without a final semicolon, in an order that runs.
+    pub ddl: Vec<String>,
+    pub tables: Vec<TableRecord>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TableRecord {
+    pub name: String,
+    pub columns: Vec<ColumnRecord>,
+    /// The tables that its foreign keys point at.
+    pub owners: Vec<OwnerRecord>,
+    pub rows: u64,
+    pub heap_bytes: u64,
+    pub toast_bytes: u64,
+    pub indexes: Vec<IndexSize>,
+    /// For a table that holds documents.
+    pub documents: Option<DocumentSizes>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ColumnRecord {
+    pub name: String,
+    pub sql_type: String,
+    pub primary_key: bool,
+    pub foreign_key: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OwnerRecord {
+    pub table: String,
+    /// Whether one owner row can hold several of these.
+    pub many: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct IndexSize {
+    pub name: String,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct DocumentSizes {
+    /// As jsonb, before compression.
+    pub mean_bytes: f64,
+    pub compressed_share: f64,
+    pub out_of_line_share: f64,
+}

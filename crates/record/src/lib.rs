@@ -1,0 +1,20 @@
+//! The saved form of a run: what was asked, what was observed and where.
+//!
+//! The harness fills these records and everything after it (statistics, verdict, report) is a pure
+//! function of them. They hold observations only, so a saved run can be judged again under other rates.
+
+mod file;
+mod layout;
+mod measurement;
+mod plan;
+mod run;
+mod tuning;
+mod workload;
+
+pub use file::{FORMAT, ReadError};
+pub use layout::*;
+pub use measurement::*;
+pub use plan::*;
+pub use run::*;
+pub use tuning::*;
+pub use workload::*;

@@ -1,0 +1,146 @@
+//! The whole of one `bench` run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cell, LayoutRecord, Operation, Tuning};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub format: u32,
+    pub scenario: ScenarioInfo,
+    /// The command that repeats the run, without credentials.
+    pub command: String,
+    /// RFC 3339, UTC.
+    pub started_at: String,
+    pub elapsed_s: f64,
+    /// A first look: few aggregates and few rounds.
+    pub quick: bool,
+    pub method: Method,
+    pub environment: Environment,
+    pub operations: Vec<Operation>,
+    /// The data sets measured. The first is the one that the verdict is about.
+    pub trials: Vec<Trial>,
+    /// Every cell of every trial.
+    pub results: Vec<Cell>,
+    /// What this run left out and why, one sentence each.
+    pub not_tested: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ScenarioInfo {
+    /// The file's stem.
+    pub name: String,
+    pub title: Option<String>,
+    pub seed: u64,
+    /// The scenario's fixed clock, RFC 3339.
+    pub now: String,
+}
+
+/// The choices behind the intervals and the verdict.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Method {
+    /// A ratio within this fraction of 1 names no winner.
+    pub noise_band: f64,
+    /// The share of aggregates rewritten before measuring.
+    pub rewritten_share: f64,
+    /// A network's cost per round trip, added to the verdict by computation.
+    pub rtt_us: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub tool_version: String,
+    pub os: String,
+    pub cpu: String,
+    pub cores: usize,
+    pub memory_bytes: u64,
+    /// False for a debug build, whose decoding times mean little.
+    pub optimised_build: bool,
+    pub server: ServerInfo,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ServerInfo {
+    /// Such as "PostgreSQL 15.18".
+    pub version: String,
+    /// Such as "a throwaway cluster from installed binaries, over a Unix socket".
+    pub origin: String,
+    /// The size of the server's own cache.
+    pub cache_bytes: u64,
+    /// As the measuring connection saw them.
+    pub settings: Vec<Setting>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub name: String,
+    pub value: String,
+}
+
+/// One data set, loaded into every layout.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub kind: TrialKind,
+    pub aggregates: u64,
+    pub load_s: f64,
+    pub data: DataProfile,
+    pub layouts: Vec<LayoutRecord>,
+    /// How the tuned layouts' indexes were chosen. Empty where nothing was searched.
+    pub tuning: Vec<Tuning>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+pub enum TrialKind {
+    /// The scenario as written, at the largest size asked for.
+    Main,
+    /// The same at a smaller size, to measure growth.
+    Growth,
+    /// Lists and text this many times as long.
+    Stretched { factor: f64 },
+    /// After this many writes of the workload, with ordinary vacuuming.
+    Aged { writes: u64 },
+}
+
+/// The data as it came out of the generator or the user's files.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct DataProfile {
+    pub types: Vec<TypeProfile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TypeProfile {
+    pub name: String,
+    pub role: TypeRole,
+    pub instances: u64,
+    /// Where it sits, such as `Order.parcels[].address`.
+    pub places: Vec<String>,
+    /// True for an aggregate read from the user's file.
+    pub from_file: bool,
+    pub fields: Vec<FieldProfile>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TypeRole {
+    Aggregate,
+    Entity,
+    Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FieldProfile {
+    pub name: String,
+    /// As the scenario spells it, such as `Parcel[]`.
+    pub type_name: String,
+    /// For optional fields.
+    pub null_share: Option<f64>,
+    /// Items of a list, or characters of text.
+    pub length: Option<LengthProfile>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct LengthProfile {
+    pub mean: f64,
+    pub max: u64,
+}

@@ -1,0 +1,8 @@
+//! How a layout's indexes were chosen.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub layout: String,
+}

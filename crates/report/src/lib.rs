@@ -1,0 +1,1 @@
+//! A saved run as Markdown, SVG and terminal tables.

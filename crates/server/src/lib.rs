@@ -1,0 +1,1 @@
+//! Getting a PostgreSQL server and getting rid of it.
