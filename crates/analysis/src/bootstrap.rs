@@ -1,0 +1,99 @@
+//! Intervals from a seeded bootstrap over rounds.
+//!
+//! Executions within a round share the machine's mood, so whole rounds are resampled. Only the
+//! standard error is taken from the resamples: it settles after a few hundred of them, where
+//! percentiles need thousands, and it can be widened by Student's t when rounds are few.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+const RESAMPLES: usize = 200;
+const NORMAL_95: f64 = 1.96;
+
+/// A positive figure and its 95% interval, which is `0..∞` where one round is all there is.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Interval {
+    pub low: f64,
+    pub estimate: f64,
+    pub high: f64,
+}
+
+impl Interval {
+    pub(crate) fn unbounded(estimate: f64) -> Interval {
+        Interval { low: 0.0, estimate, high: f64::INFINITY }
+    }
+
+    pub fn is_bounded(&self) -> bool {
+        self.high.is_finite()
+    }
+}
+
+/// How often each round was drawn, in each resample. Cells that share one stay paired.
+pub(crate) struct Resamples {
+    rounds: usize,
+    draws: Vec<f64>,
+}
+
+impl Resamples {
+    pub fn new(rounds: usize, seed: u64) -> Resamples {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut draws = vec![0.0; rounds * RESAMPLES];
+        for resample in draws.chunks_mut(rounds.max(1)) {
+            for _ in 0..rounds {
+                resample[rng.random_range(0..rounds)] += 1.0;
+            }
+        }
+        Resamples { rounds, draws }
+    }
+
+    /// `statistic` gets a weight for each round, and gives a positive figure.
+    pub fn estimate(&self, statistic: impl Fn(&[f64]) -> f64) -> Estimate {
+        let value = statistic(&vec![1.0; self.rounds]);
+        let resampled = (self.rounds > 1).then(|| {
+            let widening = widening(self.rounds);
+            self.draws
+                .chunks(self.rounds)
+                .map(|weights| value * (statistic(weights) / value).powf(widening))
+                .collect()
+        });
+        Estimate { value, resampled }
+    }
+}
+
+/// A figure with its value in every resample, so that sums and ratios of figures get intervals too.
+#[derive(Debug, Clone)]
+pub(crate) struct Estimate {
+    pub value: f64,
+    resampled: Option<Vec<f64>>,
+}
+
+impl Estimate {
+    /// Symmetric on a log scale, as timing noise is.
+    pub fn interval(&self) -> Interval {
+        let estimate = self.value;
+        let Some(resampled) = &self.resampled else { return Interval::unbounded(estimate) };
+        let variance =
+            resampled.iter().map(|value| (value / estimate).ln().powi(2)).sum::<f64>() / RESAMPLES as f64;
+        let factor = (NORMAL_95 * variance.sqrt()).exp();
+        if factor.is_finite() {
+            Interval { low: estimate / factor, estimate, high: estimate * factor }
+        } else {
+            Interval::unbounded(estimate)
+        }
+    }
+}
+
+/// Undoes the bootstrap's two kinds of optimism about few rounds: it divides the variance by n
+/// rather than n - 1, and it treats that variance as known.
+fn widening(rounds: usize) -> f64 {
+    // Student's t for 95%, by degrees of freedom. Few rounds cannot show whether the noise is
+    // anything like normal, so it is the 99% value under five rounds and the 98% value up to ten.
+    const STUDENT: [f64; 9] = [63.66, 9.92, 5.84, 3.75, 3.36, 3.14, 3.00, 2.90, 2.82];
+    let freedom = (rounds - 1) as f64;
+    let student = STUDENT.get(rounds - 2).copied().unwrap_or(NORMAL_95 + 2.6 / freedom);
+    student / NORMAL_95 * (rounds as f64 / freedom).sqrt()
+}
+
+pub(crate) fn weighted_sum(values: &[f64], weights: &[f64]) -> f64 {
+    values.iter().zip(weights).map(|(value, weight)| value * weight).sum()
+}

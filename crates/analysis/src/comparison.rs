@@ -1,0 +1,75 @@
+//! Whether one layout is faster than another at one operation.
+
+use persistbench_record::Round;
+
+use crate::bootstrap::{Interval, Resamples, weighted_sum};
+use crate::median;
+
+/// A ratio within this fraction of 1 names no winner.
+pub const NOISE_BAND: f64 = 0.05;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Comparison {
+    /// The candidate's time over the baseline's.
+    pub ratio: Interval,
+    pub verdict: Verdict,
+}
+
+/// About the candidate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Faster,
+    Slower,
+    NoClearDifference,
+}
+
+impl Comparison {
+    pub(crate) fn of(ratio: Interval, noise_band: f64) -> Comparison {
+        // The same factor both ways, so that swapping the two sides swaps the verdict.
+        let band = 1.0 + noise_band.max(0.0);
+        let verdict = if ratio.high < 1.0 / band {
+            Verdict::Faster
+        } else if ratio.low > band {
+            Verdict::Slower
+        } else {
+            Verdict::NoClearDifference
+        };
+        Comparison { ratio, verdict }
+    }
+}
+
+/// Compares typical latencies, pairing rounds by index and executions by position.
+///
+/// Only the executions that both sides ran count, since the others had different parameters.
+/// Fewer than two such rounds give an unbounded interval and no winner.
+pub fn compare(candidate: &[Round], baseline: &[Round], noise_band: f64) -> Comparison {
+    let mut log_ratios: Vec<f64> =
+        candidate.iter().zip(baseline).filter_map(|(a, b)| log_ratio(a, b)).collect();
+    pull_in_outliers(&mut log_ratios);
+    let rounds = log_ratios.len();
+    let ratio = Resamples::new(rounds, 0)
+        .estimate(|weights| (weighted_sum(&log_ratios, weights) / rounds.max(1) as f64).exp());
+    Comparison::of(ratio.interval(), noise_band)
+}
+
+fn log_ratio(candidate: &Round, baseline: &Round) -> Option<f64> {
+    let pairs = candidate.latencies_us().zip(baseline.latencies_us());
+    median(&pairs.map(|(a, b)| (a / b).ln()).filter(|ratio| ratio.is_finite()).collect::<Vec<_>>())
+}
+
+/// Winsorises, so that one round that hit a stall cannot hide a real difference.
+fn pull_in_outliers(log_ratios: &mut [f64]) {
+    /// With fewer rounds there is no telling which one is odd.
+    const FEWEST_ROUNDS: usize = 5;
+    /// In median absolute deviations: about 2.7 standard deviations of normal noise.
+    const REACH: f64 = 4.0;
+    /// A few rounds can agree closely by luck, which must not make the rest look like outliers.
+    const LEAST_REACH: f64 = 0.1;
+
+    let Some(centre) = median(log_ratios).filter(|_| log_ratios.len() >= FEWEST_ROUNDS) else { return };
+    let deviations: Vec<f64> = log_ratios.iter().map(|ratio| (ratio - centre).abs()).collect();
+    let reach = median(&deviations).map_or(LEAST_REACH, |typical| (REACH * typical).max(LEAST_REACH));
+    for ratio in log_ratios {
+        *ratio = ratio.clamp(centre - reach, centre + reach);
+    }
+}
