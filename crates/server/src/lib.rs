@@ -1,1 +1,26 @@
 //! Getting a PostgreSQL server and getting rid of it.
+//!
+//! [`Server::start`] turns a [`Source`] into something to connect to: a throwaway cluster from
+//! installed or downloaded binaries, a throwaway container, or the user's own server. This crate
+//! knows nothing of what is stored there.
+
+mod account;
+mod binaries;
+mod cluster;
+mod connect;
+mod error;
+mod existing;
+mod options;
+mod server;
+mod settings;
+mod source;
+
+pub use error::ServerError;
+pub use options::{OnProgress, Options};
+pub use server::Server;
+pub use source::{PostgresChoice, Source};
+
+/// The oldest major version that is accepted, from any source.
+pub const OLDEST_MAJOR: u32 = 13;
+/// The newest major version that can be asked for by number, and the one fetched by default.
+pub const NEWEST_MAJOR: u32 = 18;

@@ -1,0 +1,141 @@
+//! The private directory that holds a cluster's data, log and socket.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use tempfile::TempDir;
+
+use crate::ServerError;
+use crate::account::Account;
+
+const PREFIX: &str = "persistbench-pg-";
+// The supervisor script knows these two names as well.
+const DATA: &str = "data";
+const PASSWORD: &str = "password";
+const LOG: &str = "server.log";
+
+/// A socket's path may have 103 bytes on macOS and 107 on Linux.
+const LONGEST_SOCKET_DIR: usize = 103 - "/.s.PGSQL.5432".len();
+
+pub(super) struct Directory {
+    root: TempDir,
+    /// Only when the path of `root` will not do for a socket.
+    sockets: Option<TempDir>,
+    /// Locked. The server's processes inherit the lock with their output, so a free lock means that
+    /// nothing uses the directory any more.
+    log: File,
+}
+
+impl Directory {
+    pub fn create(account: &Account, password: &str) -> Result<Self, ServerError> {
+        let mut parents = vec![env::temp_dir(), PathBuf::from("/var/tmp"), PathBuf::from("/tmp")];
+        // In memory fsync is free, and writes would look better than they are.
+        parents.sort_by_key(|parent| is_in_memory(parent));
+
+        let mut failures = Vec::new();
+        for parent in parents {
+            match Self::create_in(&parent, account, password) {
+                Ok(directory) => return Ok(directory),
+                Err(error) => failures.push(format!("{}: {error}", parent.display())),
+            }
+        }
+        Err(ServerError::NoDirectory { tried: failures.join("; "), user: account.to_string() })
+    }
+
+    fn create_in(parent: &Path, account: &Account, password: &str) -> io::Result<Self> {
+        let parent = parent.canonicalize()?;
+        if !account.can_enter(&parent) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        remove_abandoned(&parent, account);
+
+        let root = private_dir_in(&parent)?;
+        let sockets = if suits_a_socket(root.path()) { None } else { Some(private_dir_in("/tmp".as_ref())?) };
+        let log = File::options().read(true).append(true).create_new(true).open(root.path().join(LOG))?;
+        log.lock()?;
+        fs::write(root.path().join(PASSWORD), password)?;
+
+        // Handed over last, so that root never writes where another user could have put a link.
+        account.take_ownership(&root.path().join(PASSWORD))?;
+        for dir in sockets.iter().chain([&root]) {
+            account.take_ownership(dir.path())?;
+        }
+        Ok(Self { root, sockets, log })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.root.path()
+    }
+
+    pub fn socket_dir(&self) -> &Path {
+        self.sockets.as_ref().unwrap_or(&self.root).path()
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.path().parent().is_some_and(is_in_memory)
+    }
+
+    pub fn log(&self) -> io::Result<File> {
+        self.log.try_clone()
+    }
+
+    /// The end of the log, which stays readable after the supervisor has removed the directory.
+    pub fn read_log(&self) -> String {
+        let mut tail = vec![0; 16 * 1024];
+        let size = self.log.metadata().map_or(0, |metadata| metadata.len());
+        let read = self.log.read_at(&mut tail, size.saturating_sub(16 * 1024)).unwrap_or(0);
+        String::from_utf8_lossy(&tail[..read]).into_owned()
+    }
+
+    /// Removes whatever the supervisor did not.
+    pub fn remove(self) -> Result<(), ServerError> {
+        for dir in self.sockets.into_iter().chain([self.root]) {
+            let action = format!("remove {}", dir.path().display());
+            match dir.close() {
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                    return Err(ServerError::Io { action, cause });
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn private_dir_in(parent: &Path) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+}
+
+/// PostgreSQL reads the socket directory as a list, with its own quoting rules.
+fn suits_a_socket(dir: &Path) -> bool {
+    dir.to_str().is_some_and(|dir| dir.len() <= LONGEST_SOCKET_DIR && !dir.contains([',', '"']))
+}
+
+/// Clears the clusters whose supervisor died with them, as in a power cut. Failing is no reason not to start.
+fn remove_abandoned(parent: &Path, account: &Account) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let dir = entry.path();
+        let is_abandoned = entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && entry.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == account.uid())
+            // Without data it may be so new that its lock is yet to be taken.
+            && dir.join(DATA).is_dir()
+            && dir.join(LOG).is_file()
+            && File::open(dir.join(LOG)).is_ok_and(|log| log.try_lock().is_ok());
+        if is_abandoned {
+            let _ = fs::remove_dir_all(dir);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn is_in_memory(dir: &Path) -> bool {
+    use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+    statfs(dir).is_ok_and(|filesystem| filesystem.filesystem_type() == TMPFS_MAGIC)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_in_memory(dir: &Path) -> bool {
+    nix::sys::statfs::statfs(dir).is_ok_and(|filesystem| filesystem.filesystem_type_name() == "tmpfs")
+}

@@ -1,0 +1,31 @@
+# Runs one throwaway cluster until standard input closes, then removes it.
+# Arguments: BIN_DIR CLUSTER_DIR SOCKET_DIR SUPERUSER [SERVER_ARGUMENT...]
+bin=$1 cluster=$2 sockets=$3 superuser=$4
+shift 4
+
+# A signal sent to every process must not stop the one that cleans up.
+trap '' HUP INT TERM
+# The second try is for backends that outlive a crashed server by a moment.
+trap 'rm -rf "$cluster" "$sockets" || { sleep 1; rm -rf "$cluster" "$sockets"; }' EXIT
+exec 3<&0 </dev/null
+
+# initdb is never interrupted: it is brief, and its children would leak shared memory.
+# The password crosses only a private socket, so SCRAM would just slow each connection.
+"$bin/initdb" --pgdata="$cluster/data" --username="$superuser" --pwfile="$cluster/password" \
+    --auth-local=password --auth-host=reject --encoding=UTF8 --locale=C --no-sync >/dev/null || exit
+rm "$cluster/password"
+
+"$bin/postgres" -D "$cluster/data" -c listen_addresses= -c unix_socket_directories="$sockets" \
+    -c unix_socket_permissions=0700 "$@" 3<&- &
+server=$!
+
+# QUIT is an immediate shutdown. It is repeated because a server that has only just started ignores it.
+{
+    read -r _ <&3
+    while kill -QUIT "$server"; do sleep 0.1; done
+} >/dev/null 2>&1 &
+watcher=$!
+
+wait "$server"
+kill -KILL "$watcher"
+wait "$watcher" 2>/dev/null

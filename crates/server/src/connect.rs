@@ -1,0 +1,85 @@
+//! The first connection to a server, which shows that it is fit for use.
+
+use std::time::Duration;
+
+use rand::distr::{Alphanumeric, SampleString};
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use sqlx::{Connection, PgConnection};
+
+use crate::{OLDEST_MAJOR, Options, ServerError, settings};
+
+/// The superuser of a throwaway server, and its database.
+pub(crate) const SUPERUSER: &str = "postgres";
+pub(crate) const PORT: u16 = 5432;
+
+const START_LIMIT: Duration = Duration::from_secs(120);
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+/// The SQLSTATE of a server that is still starting.
+const CANNOT_CONNECT_NOW: &str = "57P03";
+
+pub(crate) fn random_password() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), 32)
+}
+
+/// Everything but the address of a throwaway server, overriding what sqlx takes from `PG*` variables.
+pub(crate) fn throwaway_login(password: &str) -> PgConnectOptions {
+    forget_pgoptions();
+    PgConnectOptions::new_without_pgpass()
+        .host("localhost")
+        .port(PORT)
+        .username(SUPERUSER)
+        .password(password)
+        .database(SUPERUSER)
+        .ssl_mode(PgSslMode::Disable)
+        .application_name("persistbench")
+}
+
+/// Every constructor of `PgConnectOptions` copies `PGOPTIONS`, and no method takes it out again. A
+/// `default_transaction_read_only` meant for another server would break the run, a `work_mem` skew it.
+#[expect(unsafe_code)]
+fn forget_pgoptions() {
+    if std::env::var_os("PGOPTIONS").is_some() {
+        // SAFETY: Rust code reads the environment under a lock that this call takes too. What is left
+        // is C code, such as a host lookup, on another thread: the program runs none before it has a server.
+        unsafe { std::env::remove_var("PGOPTIONS") };
+    }
+}
+
+/// Waits for a throwaway server to take connections. `log_if_ended` gives its log once it has died.
+pub(crate) async fn wait_until_ready(
+    login: &PgConnectOptions,
+    options: &Options,
+    mut log_if_ended: impl FnMut() -> Option<String>,
+) -> Result<(), ServerError> {
+    let attempts = async {
+        loop {
+            match PgConnection::connect_with(login).await {
+                Ok(connection) => return Ok(connection),
+                Err(sqlx::Error::Database(error)) if error.code().as_deref() != Some(CANNOT_CONNECT_NOW) => {
+                    return Err(settings::explain_failure(error.message(), options));
+                }
+                Err(_) => {}
+            }
+            if let Some(log) = log_if_ended() {
+                return Err(settings::explain_failure(&log, options));
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    };
+    let mut connection = tokio::time::timeout(START_LIMIT, attempts).await.map_err(|_| {
+        let reason = format!("it took no connection within {} seconds", START_LIMIT.as_secs());
+        ServerError::DidNotStart { reason }
+    })??;
+    settings::check_extension_settings(&mut connection, options).await?;
+    check_version(connection).await
+}
+
+pub(crate) async fn check_version(connection: PgConnection) -> Result<(), ServerError> {
+    let major = connection.server_version_num().map(|number| number / 10_000);
+    // The server has answered; how it takes the goodbye changes nothing.
+    let _ = connection.close().await;
+    match major {
+        Some(major) if major < OLDEST_MAJOR => Err(ServerError::TooOld { major }),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,84 @@
+//! One handle for a server from any source.
+
+use std::fmt;
+use std::path::Path;
+
+use sqlx::postgres::PgConnectOptions;
+
+use crate::cluster::Cluster;
+use crate::{Options, ServerError, Source, existing};
+
+/// A PostgreSQL server that takes connections.
+///
+/// A throwaway server goes away with [`stop`](Self::stop), when this is dropped, or when the process
+/// ends in any way. It belongs to no thread or runtime, so several may share it.
+pub struct Server {
+    login: PgConnectOptions,
+    backing: Backing,
+}
+
+enum Backing {
+    Cluster(Cluster),
+    Existing,
+}
+
+impl Server {
+    /// Dropping the future half way leaves no server and none of its files behind.
+    pub async fn start(source: &Source, options: &Options) -> Result<Server, ServerError> {
+        let choice = match source {
+            Source::Automatic => None,
+            Source::Postgres(choice) => Some(choice),
+            Source::Docker { .. } => return Err(ServerError::BuiltWithoutDocker),
+            Source::Url(url) => {
+                return Ok(Self { login: existing::reach(url).await?, backing: Backing::Existing });
+            }
+        };
+        let (cluster, login) = Cluster::start(choice, options).await?;
+        Ok(Self { login, backing: Backing::Cluster(cluster) })
+    }
+
+    /// These hold the password, and their `Debug` output shows it.
+    pub fn connect_options(&self) -> PgConnectOptions {
+        self.login.clone()
+    }
+
+    /// Whether the server exists only for us, as opposed to being the user's own.
+    pub fn is_throwaway(&self) -> bool {
+        !matches!(self.backing, Backing::Existing)
+    }
+
+    /// Where the server came from, in words for a report: no paths, hosts or passwords.
+    pub fn origin(&self) -> String {
+        match &self.backing {
+            Backing::Cluster(cluster) => cluster.origin(),
+            Backing::Existing
+                if self.login.get_socket().is_some() || self.login.get_host().starts_with('/') =>
+            {
+                "an existing server, over a Unix socket".to_owned()
+            }
+            Backing::Existing => "an existing server, over TCP".to_owned(),
+        }
+    }
+
+    /// The directory of a throwaway cluster's binaries.
+    pub fn bin_dir(&self) -> Option<&Path> {
+        match &self.backing {
+            Backing::Cluster(cluster) => Some(cluster.bin_dir()),
+            _ => None,
+        }
+    }
+
+    /// Removes a throwaway server and its data. Unlike dropping, it reports what could not be removed.
+    pub async fn stop(self) -> Result<(), ServerError> {
+        match self.backing {
+            Backing::Cluster(cluster) => cluster.stop().await,
+            Backing::Existing => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("origin", &self.origin()).finish_non_exhaustive()
+    }
+}
