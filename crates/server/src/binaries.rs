@@ -7,6 +7,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::account::Account;
+#[cfg(feature = "download")]
+use crate::download::downloaded;
 use crate::{NEWEST_MAJOR, OLDEST_MAJOR, Options, PostgresChoice, ServerError};
 
 /// Where packagers put server binaries, mostly without adding them to `PATH`.
@@ -100,6 +102,7 @@ async fn installed(account: &Account) -> Vec<Binaries> {
     found
 }
 
+#[cfg(not(feature = "download"))]
 async fn downloaded(major: u32, _: &Account, _: &Options) -> Result<Binaries, ServerError> {
     Err(ServerError::BuiltWithoutDownload { major })
 }

@@ -79,6 +79,9 @@ pub enum ServerError {
     #[error("the server is PostgreSQL {major}; use version {OLDEST_MAJOR} or newer")]
     TooOld { major: u32 },
 
+    #[error("cannot remove the container: {reason}; try `docker rm --force --volumes {name}`")]
+    ContainerRemains { name: String, reason: String },
+
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
 }

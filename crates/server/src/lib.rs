@@ -8,12 +8,18 @@ mod account;
 mod binaries;
 mod cluster;
 mod connect;
+#[cfg(feature = "docker")]
+mod container;
+#[cfg(feature = "download")]
+mod download;
 mod error;
 mod existing;
 mod options;
 mod server;
 mod settings;
 mod source;
+#[cfg(any(feature = "docker", feature = "download"))]
+mod third_party;
 
 pub use error::ServerError;
 pub use options::{OnProgress, Options};

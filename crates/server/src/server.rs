@@ -6,6 +6,8 @@ use std::path::Path;
 use sqlx::postgres::PgConnectOptions;
 
 use crate::cluster::Cluster;
+#[cfg(feature = "docker")]
+use crate::container::Container;
 use crate::{Options, ServerError, Source, existing};
 
 /// A PostgreSQL server that takes connections.
@@ -19,6 +21,8 @@ pub struct Server {
 
 enum Backing {
     Cluster(Cluster),
+    #[cfg(feature = "docker")]
+    Container(Container),
     Existing,
 }
 
@@ -28,6 +32,12 @@ impl Server {
         let choice = match source {
             Source::Automatic => None,
             Source::Postgres(choice) => Some(choice),
+            #[cfg(feature = "docker")]
+            Source::Docker { image } => {
+                let (container, login) = Container::start(image.as_deref(), options).await?;
+                return Ok(Self { login, backing: Backing::Container(container) });
+            }
+            #[cfg(not(feature = "docker"))]
             Source::Docker { .. } => return Err(ServerError::BuiltWithoutDocker),
             Source::Url(url) => {
                 return Ok(Self { login: existing::reach(url).await?, backing: Backing::Existing });
@@ -51,6 +61,8 @@ impl Server {
     pub fn origin(&self) -> String {
         match &self.backing {
             Backing::Cluster(cluster) => cluster.origin(),
+            #[cfg(feature = "docker")]
+            Backing::Container(container) => container.origin(),
             Backing::Existing
                 if self.login.get_socket().is_some() || self.login.get_host().starts_with('/') =>
             {
@@ -72,6 +84,8 @@ impl Server {
     pub async fn stop(self) -> Result<(), ServerError> {
         match self.backing {
             Backing::Cluster(cluster) => cluster.stop().await,
+            #[cfg(feature = "docker")]
+            Backing::Container(container) => container.stop().await,
             Backing::Existing => Ok(()),
         }
     }

@@ -75,7 +75,8 @@ async fn two_run_side_by_side_and_are_gone_after_stop_and_drop() {
 #[test]
 fn outlives_the_thread_and_runtime_that_started_it() {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let server = std::thread::spawn(move || runtime().block_on(start())).join().unwrap();
+    let starting = start();
+    let server = std::thread::spawn(move || runtime().block_on(starting)).join().unwrap();
     let dir = cluster_dir(&runtime().block_on(ask(&server, DATA_DIRECTORY)));
     drop(server);
     assert!(is_gone(&dir));
@@ -99,7 +100,8 @@ async fn is_gone_when_its_owner_is_killed_during_initdb() {
     let temp = open_temp_dir();
     let path = temp.path().to_str().unwrap();
     let owner = Owner::spawn(&[("TMPDIR", path)]);
-    eventually("a supervisor", || command_lines().contains(path));
+    let is_supervisor = |line: &str| line.contains("persistbench-supervisor") && line.contains(path);
+    eventually("a supervisor", || command_lines().lines().any(is_supervisor));
     owner.signal(Signal::SIGKILL);
     eventually("clean-up", || is_empty(temp.path()) && !command_lines().contains(path));
 }
@@ -121,7 +123,7 @@ async fn a_start_dropped_half_way_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn the_next_start_clears_a_cluster_that_lost_its_supervisor_and_nothing_else() {
+async fn the_next_start_clears_a_cluster_that_lost_its_janitor_and_nothing_else() {
     Owner::play(Source::Automatic, DATA_DIRECTORY).await;
     let temp = open_temp_dir();
     let spawn = || Owner::spawn(&[("TMPDIR", temp.path().to_str().unwrap())]);
@@ -132,6 +134,7 @@ async fn the_next_start_clears_a_cluster_that_lost_its_supervisor_and_nothing_el
 
     let pid_file = fs::read_to_string(doomed_dir.join("data/postmaster.pid")).unwrap();
     let postmaster = Pid::from_raw(pid_file.lines().next().unwrap().parse().unwrap());
+    // The janitor leads the process group.
     kill(getpgid(Some(postmaster)).unwrap(), Signal::SIGKILL).unwrap();
     doomed.signal(Signal::SIGKILL);
     let log = fs::File::open(doomed_dir.join("server.log")).unwrap();

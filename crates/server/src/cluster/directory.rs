@@ -81,7 +81,7 @@ impl Directory {
         self.log.try_clone()
     }
 
-    /// The end of the log, which stays readable after the supervisor has removed the directory.
+    /// The end of the log, which stays readable after the janitor has removed the directory.
     pub fn read_log(&self) -> String {
         let mut tail = vec![0; 16 * 1024];
         let size = self.log.metadata().map_or(0, |metadata| metadata.len());
@@ -89,7 +89,7 @@ impl Directory {
         String::from_utf8_lossy(&tail[..read]).into_owned()
     }
 
-    /// Removes whatever the supervisor did not.
+    /// Removes whatever the janitor did not.
     pub fn remove(self) -> Result<(), ServerError> {
         for dir in self.sockets.into_iter().chain([self.root]) {
             let action = format!("remove {}", dir.path().display());
@@ -113,7 +113,7 @@ fn suits_a_socket(dir: &Path) -> bool {
     dir.to_str().is_some_and(|dir| dir.len() <= LONGEST_SOCKET_DIR && !dir.contains([',', '"']))
 }
 
-/// Clears the clusters whose supervisor died with them, as in a power cut. Failing is no reason not to start.
+/// Clears the clusters whose janitor died with them, as in a power cut. Failing is no reason not to start.
 fn remove_abandoned(parent: &Path, account: &Account) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let dir = entry.path();

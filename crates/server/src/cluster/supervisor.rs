@@ -1,24 +1,29 @@
-//! The shell process that runs a cluster and removes it.
+//! Two shell processes: the supervisor runs a cluster, and the janitor then removes it.
 //!
-//! It waits for a pipe from us to close, which the kernel sees to however we end, even on `kill -9`.
-//! A parent-death signal would not do: it is Linux only, and fires when the spawning *thread* ends.
+//! The supervisor waits for a pipe from us to close, which the kernel sees to however we end, even on
+//! `kill -9`. A parent-death signal would not do: it is Linux only, and fires when the spawning *thread* ends.
 
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::directory::Directory;
 use crate::account::Account;
 use crate::connect::{PORT, SUPERUSER};
 
-/// After this we stop waiting, and the supervisor finishes on its own.
+/// After this we stop waiting, and the two finish on their own.
 const STOP_LIMIT: Duration = Duration::from_secs(60);
 const POLL_PAUSE: Duration = Duration::from_millis(5);
 
+/// Its input is the output of the supervisor and of every server process, so it ends after the last of
+/// them. It runs as us, because the cluster's account may have no right to remove its own directory.
+const JANITOR: &str = r#"trap '' HUP INT TERM; while read -r _; do :; done; command -p rm -rf -- "$@""#;
+
 pub(super) struct Supervisor {
     shell: Child,
+    janitor: Child,
     /// When we closed the pipe.
     released_at: Option<Instant>,
 }
@@ -30,6 +35,18 @@ impl Supervisor {
         directory: &Directory,
         server_arguments: &[String],
     ) -> io::Result<Self> {
+        let (janitor_input, output) = io::pipe()?;
+        let janitor = Command::new("/bin/sh")
+            .args(["-c", JANITOR, "persistbench-janitor"])
+            .args([directory.path(), directory.socket_dir()])
+            .env_clear()
+            .current_dir("/")
+            .stdin(janitor_input)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // Ctrl-C then reaches only us, so the server is still there while we wind down.
+            .process_group(0)
+            .spawn()?;
         let shell = account
             .command("/bin/sh")
             // Passed in the environment to keep `ps` readable.
@@ -39,16 +56,15 @@ impl Supervisor {
             .args([SUPERUSER, "-p", &PORT.to_string()])
             .args(server_arguments)
             .stdin(Stdio::piped())
-            .stdout(directory.log()?)
+            .stdout(output)
             .stderr(directory.log()?)
-            // Ctrl-C then reaches only us, so the server is still there while we wind down.
-            .process_group(0)
+            .process_group(janitor.id().cast_signed())
             .spawn()?;
-        Ok(Self { shell, released_at: None })
+        Ok(Self { shell, janitor, released_at: None })
     }
 
     pub fn has_ended(&mut self) -> bool {
-        !matches!(self.shell.try_wait(), Ok(None))
+        [&mut self.shell, &mut self.janitor].into_iter().all(|child| !matches!(child.try_wait(), Ok(None)))
     }
 
     pub async fn stop(&mut self) {

@@ -1,12 +1,10 @@
-# Runs one throwaway cluster until standard input closes, then removes it.
+# Runs one throwaway cluster until standard input closes.
 # Arguments: BIN_DIR CLUSTER_DIR SOCKET_DIR SUPERUSER [SERVER_ARGUMENT...]
 bin=$1 cluster=$2 sockets=$3 superuser=$4
 shift 4
 
-# A signal sent to every process must not stop the one that cleans up.
+# A signal sent to every process must not leave the server unwatched.
 trap '' HUP INT TERM
-# The second try is for backends that outlive a crashed server by a moment.
-trap 'rm -rf "$cluster" "$sockets" || { sleep 1; rm -rf "$cluster" "$sockets"; }' EXIT
 exec 3<&0 </dev/null
 
 # initdb is never interrupted: it is brief, and its children would leak shared memory.

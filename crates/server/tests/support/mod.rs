@@ -35,7 +35,13 @@ pub async fn assert_fit_for_benchmarks(server: &Server) {
     }
     let collation = "SELECT datcollate::text FROM pg_database WHERE datname = current_database()";
     assert_eq!(ask(server, collation).await, "C");
-    assert_eq!(ask(server, r#"SELECT ('a' < 'B' COLLATE "und-x-icu")::text"#).await, "true");
+
+    // ICU is opt-in before version 16, and opt-out since.
+    let has_icu = "SELECT (setting ~ '--with-icu' OR setting !~ '--without-icu'
+        AND current_setting('server_version_num')::int >= 160000)::text FROM pg_config WHERE name = 'CONFIGURE'";
+    if ask(server, has_icu).await == "true" {
+        assert_eq!(ask(server, r#"SELECT ('a' < 'B' COLLATE "und-x-icu")::text"#).await, "true");
+    }
 }
 
 pub fn with_setting(name: &str, value: &str) -> Options {
@@ -62,7 +68,7 @@ pub fn command_lines() -> String {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(120), "never happened: {what}");
+        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -93,10 +99,6 @@ impl Owner {
         }
         std::io::stdin().lines().next();
         std::process::exit(0);
-    }
-
-    pub fn is_this_process() -> bool {
-        env::var_os(OWNER_FLAG).is_some()
     }
 
     pub fn spawn(variables: &[(&str, &str)]) -> Self {

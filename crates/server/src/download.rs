@@ -1,0 +1,137 @@
+//! Downloading PostgreSQL from conda-forge, once, into the user's cache.
+
+use std::error::Error;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rattler::install::Installer;
+use rattler::package_cache::PackageCache;
+use rattler_conda_types::{Channel, ChannelConfig, MatchSpec, RepoDataRecord, Subdir};
+use rattler_repodata_gateway::Gateway;
+use rattler_solve::{SolverImpl, SolverTask, resolvo};
+use rattler_virtual_packages::{VirtualPackageOverrides, VirtualPackages};
+
+use crate::account::Account;
+use crate::binaries::Binaries;
+use crate::third_party::{choose_tls_provider, with_causes};
+use crate::{Options, ServerError};
+
+/// Half a dozen libraries' errors, which all end up as the reason in one [`ServerError::Download`].
+type Failure = Box<dyn Error + Send + Sync>;
+
+const CHANNEL: &str = "conda-forge";
+/// Written last. The packages have their location built in, so they cannot be renamed into place.
+const COMPLETE: &str = ".complete";
+/// The HTTP client has no time limit of its own.
+const DOWNLOAD_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+pub(crate) async fn downloaded(
+    major: u32,
+    account: &Account,
+    options: &Options,
+) -> Result<Binaries, ServerError> {
+    let failed = |reason| ServerError::Download { major, reason };
+    let prefix =
+        cached_prefix(major, account, options).await.map_err(|error| failed(with_causes(&*error)))?;
+    match Binaries::inspect(&prefix.join("bin"), account).await {
+        Ok(binaries) => Ok(Binaries { is_downloaded: true, ..binaries }),
+        Err(reason) => {
+            Err(failed(format!("the copy in {} is unusable ({reason}); delete it", prefix.display())))
+        }
+    }
+}
+
+async fn cached_prefix(major: u32, account: &Account, options: &Options) -> Result<PathBuf, Failure> {
+    let prefix = cache_dir(account)?.join(format!("postgresql-{major}"));
+    let is_complete = || prefix.join(COMPLETE).exists();
+    if is_complete() {
+        return Ok(prefix);
+    }
+    options.announce(&format!("downloading PostgreSQL {major}"));
+    let _lock = lock(&prefix.with_extension("lock")).await?;
+    if is_complete() {
+        return Ok(prefix);
+    }
+
+    let scratch = prefix.with_extension("partial");
+    for interrupted in [&prefix, &scratch].into_iter().filter(|dir| dir.exists()) {
+        fs::remove_dir_all(interrupted)?;
+    }
+    let installed = tokio::time::timeout(DOWNLOAD_LIMIT, install(major, &prefix, &scratch)).await;
+    // Only space is lost if this fails.
+    let _ = fs::remove_dir_all(&scratch);
+    installed.map_err(|_| format!("it took more than {} minutes", DOWNLOAD_LIMIT.as_secs() / 60))??;
+
+    if let Account::Unprivileged(_) = account {
+        // Root's umask may have closed the files to the account. If this fails, running them says so.
+        tokio::process::Command::new("chmod").args(["-R", "a+rX"]).arg(&prefix).output().await?;
+    }
+    File::create(prefix.join(COMPLETE))?;
+    Ok(prefix)
+}
+
+/// The user's cache, or for root, whose home is usually closed to the account, the system's.
+fn cache_dir(account: &Account) -> Result<PathBuf, Failure> {
+    let system_cache = matches!(account, Account::Unprivileged(_)).then(|| PathBuf::from("/var/cache"));
+    let is_open = |cache: &PathBuf| {
+        cache.ancestors().find(|dir| dir.exists()).is_some_and(|existing| account.can_enter(existing))
+    };
+    let cache = dirs::cache_dir().filter(is_open).or(system_cache);
+    let dir = cache.ok_or("there is no cache directory; set XDG_CACHE_HOME")?.join("persistbench");
+
+    let is_new = !dir.exists();
+    fs::create_dir_all(&dir)
+        .map_err(|error| format!("cannot create {} ({error}); set XDG_CACHE_HOME", dir.display()))?;
+    if is_new {
+        fs::set_permissions(&dir, Permissions::from_mode(0o755))?;
+    }
+    Ok(dir)
+}
+
+/// Waits for any other download of the same version. It polls so that the wait can be cancelled.
+async fn lock(path: &Path) -> io::Result<File> {
+    let file = File::create(path)?;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(200)).await,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+}
+
+/// The installer checks each package against the checksum in the channel's index.
+async fn install(major: u32, prefix: &Path, scratch: &Path) -> Result<(), Failure> {
+    choose_tls_provider();
+    let packages = resolve(major, scratch).await?;
+    let installer = Installer::new().with_package_cache(PackageCache::new(scratch.join("packages")));
+    installer.with_execute_link_scripts(false).install(prefix, packages).await?;
+    Ok(())
+}
+
+/// The newest release of `major` for this machine, and the libraries it needs.
+async fn resolve(major: u32, scratch: &Path) -> Result<Vec<RepoDataRecord>, Failure> {
+    let platform = Subdir::current().ok_or("there are no packages for this platform")?;
+    let channel = Channel::from_str(CHANNEL, &ChannelConfig::default_with_root_dir(scratch.into()))?;
+    let wanted: MatchSpec = format!("postgresql {major}.*").parse()?;
+    let gateway = Gateway::builder().with_cache_dir(scratch.join("index")).finish();
+    let query = gateway.query([channel], [platform, Subdir::NoArch], [wanted.clone()]);
+    let available = query.recursive(true).execute().await?;
+
+    tokio::task::spawn_blocking(move || {
+        let machine = VirtualPackages::detect(&VirtualPackageOverrides::default(), None)?;
+        let task = SolverTask {
+            specs: vec![wanted],
+            virtual_packages: machine.into_generic_virtual_packages().collect(),
+            ..available
+                .iter()
+                .map(|index| index.iter())
+                .collect::<SolverTask<Vec<rattler_solve::RepoDataIter<_>>>>()
+        };
+        Ok(resolvo::Solver.solve(task)?.records)
+    })
+    .await?
+}
