@@ -71,6 +71,7 @@ impl Binaries {
         if let Some(missing) = ["initdb", "postgres"].iter().find(|program| !dir.join(program).is_file()) {
             return Err(format!("there is no `{missing}`"));
         }
+        let dir = behind_links(&dir).unwrap_or(dir);
         let banner = output_of(account.command(dir.join("postgres")), "--version")
             .await
             .map_err(|reason| format!("{account} cannot run `postgres`: {reason}"))?;
@@ -80,6 +81,12 @@ impl Binaries {
             None => Err(format!("`postgres --version` printed `{banner}`")),
         }
     }
+}
+
+/// A directory on `PATH` may hold links to only some of an installation's programs.
+fn behind_links(dir: &Path) -> Option<PathBuf> {
+    let real = dir.join("postgres").canonicalize().ok()?.parent()?.to_owned();
+    (real.join("postgres").is_file() && real.join("initdb").is_file()).then_some(real)
 }
 
 async fn installed(account: &Account) -> Vec<Binaries> {
