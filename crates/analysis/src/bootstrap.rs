@@ -19,10 +19,6 @@ pub struct Interval {
 }
 
 impl Interval {
-    pub(crate) fn unbounded(estimate: f64) -> Interval {
-        Interval { low: 0.0, estimate, high: f64::INFINITY }
-    }
-
     pub fn is_bounded(&self) -> bool {
         self.high.is_finite()
     }
@@ -49,36 +45,55 @@ impl Resamples {
     /// `statistic` gets a weight for each round, and gives a positive figure.
     pub fn estimate(&self, statistic: impl Fn(&[f64]) -> f64) -> Estimate {
         let value = statistic(&vec![1.0; self.rounds]);
-        let resampled = (self.rounds > 1).then(|| {
+        let errors = (self.rounds > 1).then(|| {
             let widening = widening(self.rounds);
             self.draws
                 .chunks(self.rounds)
-                .map(|weights| value * (statistic(weights) / value).powf(widening))
+                .map(|weights| widening * (statistic(weights) / value).ln())
                 .collect()
         });
-        Estimate { value, resampled }
+        Estimate { value, errors }
     }
 }
 
-/// A figure with its value in every resample, so that sums and ratios of figures get intervals too.
+/// A figure with its error in every resample, so that sums and ratios of figures get intervals too.
 #[derive(Debug, Clone)]
 pub(crate) struct Estimate {
     pub value: f64,
-    resampled: Option<Vec<f64>>,
+    /// Logarithms of resampled over observed. Absent where there was nothing to resample.
+    errors: Option<Vec<f64>>,
 }
 
 impl Estimate {
+    pub fn exact(value: f64) -> Estimate {
+        Estimate { value, errors: Some(vec![0.0; RESAMPLES]) }
+    }
+
+    /// `self + weight × other`. Each side's error counts by its share of the sum.
+    pub fn plus(&self, weight: f64, other: &Estimate) -> Estimate {
+        let value = self.value + weight * other.value;
+        let share = weight * other.value / value;
+        self.combine(other, value, |own, other| own * (1.0 - share) + other * share)
+    }
+
+    pub fn over(&self, other: &Estimate) -> Estimate {
+        self.combine(other, self.value / other.value, |own, other| own - other)
+    }
+
+    fn combine(&self, other: &Estimate, value: f64, error: impl Fn(f64, f64) -> f64) -> Estimate {
+        let both = self.errors.as_ref().zip(other.errors.as_ref());
+        let errors = both.map(|(own, other)| own.iter().zip(other).map(|(&a, &b)| error(a, b)).collect());
+        Estimate { value, errors }
+    }
+
     /// Symmetric on a log scale, as timing noise is.
     pub fn interval(&self) -> Interval {
         let estimate = self.value;
-        let Some(resampled) = &self.resampled else { return Interval::unbounded(estimate) };
-        let variance =
-            resampled.iter().map(|value| (value / estimate).ln().powi(2)).sum::<f64>() / RESAMPLES as f64;
-        let factor = (NORMAL_95 * variance.sqrt()).exp();
-        if factor.is_finite() {
-            Interval { low: estimate / factor, estimate, high: estimate * factor }
-        } else {
-            Interval::unbounded(estimate)
+        let variance = |errors: &Vec<f64>| weighted_sum(errors, errors) / RESAMPLES as f64;
+        let factor = self.errors.as_ref().map(|errors| (NORMAL_95 * variance(errors).sqrt()).exp());
+        match factor.filter(|factor| factor.is_finite()) {
+            Some(factor) => Interval { low: estimate / factor, estimate, high: estimate * factor },
+            None => Interval { low: 0.0, estimate, high: f64::INFINITY },
         }
     }
 }

@@ -1,0 +1,76 @@
+//! Whether an operation's p95 is within its budget.
+
+use persistbench_record::{Measurement, Operation};
+
+use crate::TrialView;
+use crate::latency::sorted_latencies;
+
+/// The share of executions that a limit on the p95 lets through.
+const ALLOWED: f64 = 0.05;
+/// The accepted chance of deciding wrongly.
+const DOUBT: f64 = 0.05;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BudgetStatus {
+    Met,
+    Missed,
+    /// Too few samples, or too near the limit.
+    Undecided,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct BudgetCheck {
+    pub status: BudgetStatus,
+    pub over: usize,
+    pub samples: usize,
+}
+
+impl BudgetCheck {
+    /// Counts executions over the budget rather than estimating a p95, since five executions that
+    /// all exceed it settle the matter. Includes the stated network. `None` without a budget.
+    pub fn of(view: &TrialView, operation: &Operation, measurement: &Measurement) -> Option<BudgetCheck> {
+        let limit = operation.budget_us? - view.network_us(measurement);
+        let latencies = sorted_latencies(measurement);
+        let over = latencies.iter().filter(|&&latency| latency > limit).count();
+        Some(BudgetCheck { status: status(over, latencies.len()), over, samples: latencies.len() })
+    }
+}
+
+/// An exact binomial test in each direction.
+fn status(over: usize, samples: usize) -> BudgetStatus {
+    let mut log_chance = samples as f64 * (1.0 - ALLOWED).ln();
+    let mut chance_of_fewer = 0.0;
+    for count in 0..over {
+        chance_of_fewer += log_chance.exp();
+        log_chance += ((samples - count) as f64 / (count + 1) as f64 * ALLOWED / (1.0 - ALLOWED)).ln();
+    }
+    if chance_of_fewer + log_chance.exp() < DOUBT {
+        BudgetStatus::Met
+    } else if 1.0 - chance_of_fewer < DOUBT {
+        BudgetStatus::Missed
+    } else {
+        BudgetStatus::Undecided
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::BudgetStatus::*;
+    use super::status;
+
+    #[test]
+    fn few_samples_can_miss_a_budget_but_not_meet_it() {
+        assert_eq!(
+            [(0, 0), (0, 5), (1, 5), (2, 5)].map(|(over, of)| status(over, of)),
+            [Undecided, Undecided, Undecided, Missed]
+        );
+    }
+
+    #[test]
+    fn many_samples_decide_unless_one_in_twenty_is_over() {
+        assert_eq!(
+            [(0, 59), (30, 1000), (50, 1000), (70, 1000)].map(|(over, of)| status(over, of)),
+            [Met, Met, Undecided, Missed]
+        );
+    }
+}

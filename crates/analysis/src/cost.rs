@@ -1,0 +1,94 @@
+//! The time that a layout spends on each second of a workload: rate times mean latency, summed.
+
+use itertools::Itertools;
+use persistbench_record::{Measurement, Operation};
+
+use crate::bootstrap::{Estimate, Interval, Resamples, weighted_sum};
+use crate::latency::timed_rounds;
+use crate::{Comparison, TrialView};
+
+/// One operation's part of a cost. Times are means per execution, and add up to `mean_us`.
+#[derive(Debug, Clone)]
+pub struct Charge<'a> {
+    pub operation: &'a Operation,
+    /// For the server, without the commit.
+    pub wait_us: f64,
+    pub commit_us: f64,
+    pub decode_us: f64,
+    /// Computed from the stated round-trip time.
+    pub network_us: f64,
+    pub(crate) mean: Estimate,
+}
+
+impl<'a> Charge<'a> {
+    /// Charges with one `seed` resample the same rounds: give layouts the same one, operations different ones.
+    pub(crate) fn of(
+        view: &TrialView,
+        operation: &'a Operation,
+        measurement: &Measurement,
+        seed: u64,
+    ) -> Option<Charge<'a>> {
+        let rounds = timed_rounds(measurement);
+        if rounds.is_empty() {
+            return None;
+        }
+        let sizes = rounds.iter().map(|round| round.latencies_us().count() as f64).collect_vec();
+        let totals = rounds.iter().map(|round| round.latencies_us().sum()).collect_vec();
+        let measured = Resamples::new(rounds.len(), seed)
+            .estimate(|weights| weighted_sum(&totals, weights) / weighted_sum(&sizes, weights));
+        let waited = rounds.iter().flat_map(|round| &round.wait_us).sum::<f64>() / sizes.iter().sum::<f64>();
+        // The commit was timed on other executions, so it can come out longer than this whole wait.
+        let commit_us = measurement.commit_us.unwrap_or(0.0).min(waited).max(0.0);
+        let network_us = view.network_us(measurement);
+        Some(Charge {
+            operation,
+            wait_us: waited - commit_us,
+            commit_us,
+            decode_us: (measured.value - waited).max(0.0),
+            network_us,
+            mean: measured.plus(1.0, &Estimate::exact(network_us)),
+        })
+    }
+
+    pub fn mean_us(&self) -> f64 {
+        self.mean.value
+    }
+
+    pub fn us_per_s(&self) -> f64 {
+        self.operation.per_second * self.mean_us()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Cost<'a> {
+    /// In the order of `Workload::charged`.
+    pub charges: Vec<Charge<'a>>,
+    pub(crate) total: Estimate,
+}
+
+impl<'a> Cost<'a> {
+    pub(crate) fn of(charges: Vec<Charge<'a>>) -> Cost<'a> {
+        let add = |total: Estimate, charge: &Charge| total.plus(charge.operation.per_second, &charge.mean);
+        Cost { total: charges.iter().fold(Estimate::exact(0.0), add), charges }
+    }
+
+    pub fn us_per_s(&self) -> Interval {
+        self.total.interval()
+    }
+
+    pub fn against(&self, baseline: &Cost, noise_band: f64) -> Comparison {
+        Comparison::of(self.total.over(&baseline.total).interval(), noise_band)
+    }
+
+    /// One part of every charge, such as its commit, weighted as the total is.
+    pub fn part_us_per_s(&self, part: impl Fn(&Charge) -> f64) -> f64 {
+        self.charges.iter().map(|charge| charge.operation.per_second * part(charge)).sum()
+    }
+
+    /// The operation on which this spends most beyond `other`, and how much more each second.
+    pub fn largest_excess(&self, other: &Cost) -> Option<(&'a Operation, f64)> {
+        (self.charges.iter().zip(&other.charges))
+            .map(|(own, other)| (own.operation, own.us_per_s() - other.us_per_s()))
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+}

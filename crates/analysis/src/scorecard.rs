@@ -1,0 +1,41 @@
+//! Every layout against the fastest, at one operation.
+
+use persistbench_record::{LayoutKey, Measurement, Operation};
+
+use crate::{BudgetCheck, Comparison, Latency, TrialView, Verdict, compare};
+
+#[derive(Debug, Clone)]
+pub struct Score<'a> {
+    pub key: &'a LayoutKey,
+    pub measurement: &'a Measurement,
+    pub latency: Latency,
+    /// Absent for the fastest itself.
+    pub against_fastest: Option<Comparison>,
+    pub budget: Option<BudgetCheck>,
+}
+
+impl Score<'_> {
+    pub fn is_clearly_slower(&self) -> bool {
+        self.against_fastest.is_some_and(|comparison| comparison.verdict == Verdict::Slower)
+    }
+}
+
+/// One for each layout that was timed, in the trial's order.
+pub fn scores<'a>(view: &TrialView<'a>, operation: &Operation) -> Vec<Score<'a>> {
+    let score = |(key, measurement)| {
+        let budget = BudgetCheck::of(view, operation, measurement);
+        Some(Score { key, measurement, latency: Latency::of(measurement)?, against_fastest: None, budget })
+    };
+    let mut scores: Vec<Score> = view.measurements(operation).into_iter().filter_map(score).collect();
+    let against =
+        |a: &Measurement, b: &Measurement| compare(&a.rounds, &b.rounds, view.run.method.noise_band);
+    // By paired comparison and not by median, as the medians may come from different parameters.
+    let fastest = (scores.iter().map(|score| (score.key, score.measurement)))
+        .reduce(|best, next| if against(next.1, best.1).ratio.estimate < 1.0 { next } else { best });
+    if let Some((fastest, baseline)) = fastest {
+        for score in scores.iter_mut().filter(|score| score.key != fastest) {
+            score.against_fastest = Some(against(score.measurement, baseline));
+        }
+    }
+    scores
+}

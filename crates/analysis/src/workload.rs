@@ -1,0 +1,78 @@
+//! Which operations are charged together, given that some are alternatives to others.
+
+use itertools::Itertools;
+use persistbench_record::Operation;
+
+use crate::TrialView;
+
+/// More verdicts than this would not be read.
+const MOST_WORKLOADS: usize = 8;
+
+/// The weighted operations, with one choice made from each set of alternatives.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Workload<'a> {
+    pub charged: Vec<&'a Operation>,
+    /// The members of `charged` that have alternatives.
+    pub chosen: Vec<&'a Operation>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Workloads<'a> {
+    /// Never empty. The first takes the operations that the others are `instead_of`.
+    pub judged: Vec<Workload<'a>>,
+    /// How many further combinations there are.
+    pub left_out: usize,
+}
+
+impl<'a> Workloads<'a> {
+    /// Every combination where they are few; otherwise the first, and those that differ from it in one choice.
+    pub fn of(view: &TrialView<'a>) -> Workloads<'a> {
+        let weighted = view.operations().filter(|operation| operation.per_second > 0.0).collect_vec();
+        let sets = alternatives(&view.run.operations, &weighted);
+        let combinations = sets.iter().fold(1, |count: usize, set| count.saturating_mul(set.len()));
+        let choices = if combinations <= MOST_WORKLOADS {
+            sets.iter().map(|set| set.iter().copied()).multi_cartesian_product().collect_vec()
+        } else {
+            single_swaps(&sets).take(MOST_WORKLOADS).collect()
+        };
+        let workload = |chosen: Vec<&'a Operation>| {
+            let passed_over =
+                sets.iter().flatten().filter(|operation| !chosen.contains(operation)).collect_vec();
+            let charged =
+                weighted.iter().filter(|operation| !passed_over.contains(operation)).copied().collect();
+            Workload { charged, chosen }
+        };
+        Workloads {
+            left_out: combinations - choices.len(),
+            judged: choices.into_iter().map(workload).collect(),
+        }
+    }
+}
+
+/// Sets of two or more weighted operations that `instead_of` links, directly or through others.
+fn alternatives<'a>(all: &[Operation], weighted: &[&'a Operation]) -> Vec<Vec<&'a Operation>> {
+    let mut linked: Vec<Vec<&str>> = Vec::new();
+    for operation in all {
+        let Some(other) = &operation.instead_of else { continue };
+        let pair = [operation.name.as_str(), other];
+        let touching = linked.extract_if(.., |names| pair.iter().any(|name| names.contains(name)));
+        let merged = touching.flatten().chain(pair).collect();
+        linked.push(merged);
+    }
+    let members = |names: &Vec<&str>| {
+        let members = weighted.iter().copied().filter(|operation| names.contains(&operation.name.as_str()));
+        members.sorted_by_key(|operation| operation.instead_of.is_some()).collect_vec()
+    };
+    linked.iter().map(members).filter(|set| set.len() > 1).collect()
+}
+
+fn single_swaps<'a>(sets: &[Vec<&'a Operation>]) -> impl Iterator<Item = Vec<&'a Operation>> {
+    let first = sets.iter().map(|set| set[0]).collect_vec();
+    let swaps =
+        sets.iter().enumerate().flat_map(|(index, set)| set[1..].iter().map(move |&other| (index, other)));
+    std::iter::once(first.clone()).chain(swaps.map(move |(index, other)| {
+        let mut choice = first.clone();
+        choice[index] = other;
+        choice
+    }))
+}

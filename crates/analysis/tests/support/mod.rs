@@ -1,0 +1,106 @@
+//! Small runs with known means.
+
+use persistbench_record::*;
+
+pub const BYTES_PER_AGGREGATE: u64 = 1000;
+
+/// A layout's name, with `+` for tuned, and its mean latency at each operation.
+pub type Timings<'a> = [(&'a str, &'a [f64])];
+
+pub fn key(name: &str) -> LayoutKey {
+    LayoutKey { layout: name.trim_end_matches('+').into(), tuned: name.ends_with('+') }
+}
+
+pub fn run(rates: &[(&str, f64)], timings: &Timings) -> Run {
+    let operation = |&(name, per_second): &(&str, f64)| Operation {
+        name: name.into(),
+        kind: OperationKind::Query,
+        definition: String::new(),
+        per_second,
+        budget_us: None,
+        instead_of: None,
+    };
+    let mut run = Run {
+        format: FORMAT,
+        scenario: ScenarioInfo { name: "small".into(), title: None, seed: 1, now: String::new() },
+        command: String::new(),
+        started_at: String::new(),
+        elapsed_s: 1.0,
+        quick: false,
+        method: Method { noise_band: 0.05, rewritten_share: 0.1, rtt_us: None },
+        environment: Environment {
+            tool_version: String::new(),
+            os: String::new(),
+            cpu: String::new(),
+            cores: 1,
+            memory_bytes: 0,
+            optimised_build: true,
+            server: ServerInfo {
+                version: String::new(),
+                origin: String::new(),
+                cache_bytes: 0,
+                settings: vec![],
+            },
+        },
+        operations: rates.iter().map(operation).collect(),
+        trials: vec![],
+        results: vec![],
+        not_tested: vec![],
+    };
+    add_trial(&mut run, TrialKind::Main, 1000, timings);
+    run
+}
+
+pub fn add_trial(run: &mut Run, kind: TrialKind, aggregates: u64, timings: &Timings) {
+    for (layout, means) in timings {
+        for (operation, &mean) in run.operations.iter().zip(*means) {
+            let round = |noise: f64| Round {
+                wait_us: vec![0.9 * mean * noise; 12],
+                decode_us: vec![0.1 * mean * noise; 12],
+            };
+            let rounds = [0.98, 0.99, 1.0, 1.01, 1.02].map(round).into();
+            let measurement =
+                Measurement { rows_returned: 1.0, round_trips: 1.0, rounds, ..Default::default() };
+            run.results.push(Cell {
+                operation: operation.name.clone(),
+                key: key(layout),
+                trial: run.trials.len(),
+                aggregates,
+                outcome: Outcome::Measured(Box::new(measurement)),
+            });
+        }
+    }
+    let table = TableRecord {
+        name: "things".into(),
+        columns: vec![],
+        owners: vec![],
+        rows: aggregates,
+        heap_bytes: aggregates * BYTES_PER_AGGREGATE,
+        toast_bytes: 0,
+        indexes: vec![],
+        documents: None,
+    };
+    let layout = |(name, _): &(&str, _)| LayoutRecord {
+        key: key(name),
+        description: String::new(),
+        ddl: vec![],
+        tables: vec![table.clone()],
+    };
+    let layouts = timings.iter().map(layout).collect();
+    run.trials.push(Trial {
+        kind,
+        aggregates,
+        load_s: 1.0,
+        data: DataProfile::default(),
+        layouts,
+        tuning: vec![],
+    });
+}
+
+pub fn measurement<'a>(run: &'a mut Run, operation: &str, layout: &str) -> &'a mut Measurement {
+    let cell = run.results.iter_mut().find(|cell| cell.operation == operation && cell.key == key(layout));
+    match cell.map(|cell| &mut cell.outcome) {
+        Some(Outcome::Measured(measurement)) => measurement,
+        _ => panic!("{operation} was not measured on {layout}"),
+    }
+}

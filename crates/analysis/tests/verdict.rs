@@ -1,0 +1,196 @@
+//! The verdict, growth and retests on runs small enough to work out by hand.
+
+mod support;
+
+use persistbench_analysis::*;
+use persistbench_record::*;
+use support::*;
+
+fn rankings(run: &Run) -> Vec<Ranking<'_>> {
+    let view = TrialView::main(run);
+    Workloads::of(&view).judged.iter().map(|workload| rank(&view, workload)).collect()
+}
+
+fn leaders(run: &Run) -> Vec<String> {
+    rankings(run)[0].leaders().iter().map(|placing| placing.key.to_string()).collect()
+}
+
+fn names(operations: &[&Operation]) -> Vec<String> {
+    operations.iter().map(|operation| operation.name.clone()).collect()
+}
+
+fn assert_near(actual: f64, expected: f64) {
+    assert!((actual / expected - 1.0).abs() < 1e-6, "{actual} is not {expected}");
+}
+
+/// `rows` costs 4,000 µs a second and `blobs` 11,000.
+fn scan_or_load() -> Run {
+    run(&[("scan", 1.0), ("load", 10.0)], &[("rows", &[1000.0, 300.0]), ("blobs", &[10_000.0, 100.0])])
+}
+
+#[test]
+fn changing_only_the_rates_of_a_saved_run_changes_the_recommendation_where_the_flip_said() {
+    let mut saved = Run::from_json(&scan_or_load().to_json()).unwrap();
+    assert_eq!(leaders(&saved), ["rows"]);
+    let ranked = rankings(&saved);
+    let flips = ranked[0].flips.iter().map(|flip| {
+        format!("{} {} {:?} {:.3}", flip.winner, flip.operation.name, flip.direction, flip.per_second)
+    });
+    let mut flips: Vec<_> = flips.collect();
+    flips.sort();
+    assert_eq!(flips, ["blobs load Above 45.000", "blobs scan Below 0.222"]);
+
+    for (rate, expected) in [(35.0, &["rows"][..]), (44.0, &["rows", "blobs"]), (60.0, &["blobs"])] {
+        saved.operations[1].per_second = rate;
+        assert_eq!(leaders(&saved), expected);
+    }
+}
+
+#[test]
+fn cost_is_rate_times_mean_latency_and_its_parts_add_up() {
+    let mut run = scan_or_load();
+    run.method.rtt_us = Some(50.0);
+    measurement(&mut run, "load", "rows").commit_us = Some(70.0);
+    let ranked = rankings(&run);
+    let cost = &ranked[0].placings[0].cost;
+    assert_near(cost.part_us_per_s(|charge| charge.wait_us), 2900.0);
+    assert_near(cost.part_us_per_s(|charge| charge.commit_us), 700.0);
+    assert_near(cost.part_us_per_s(|charge| charge.decode_us), 400.0);
+    assert_near(cost.part_us_per_s(|charge| charge.network_us), 550.0);
+    let total = cost.us_per_s();
+    assert_near(total.estimate, 4550.0);
+    assert!((4400.0..4550.0).contains(&total.low) && (4551.0..4700.0).contains(&total.high));
+}
+
+#[test]
+fn a_network_counts_against_the_layout_with_more_round_trips() {
+    let mut run = scan_or_load();
+    measurement(&mut run, "load", "rows").round_trips = 4.0;
+    run.method.rtt_us = Some(1000.0);
+    assert_eq!(leaders(&run), ["blobs"]);
+}
+
+#[test]
+fn only_the_best_form_of_a_layout_is_placed_and_a_flip_must_beat_both_forms() {
+    let run = run(
+        &[("scan", 1.0), ("save", 1.0)],
+        &[("rows", &[3000.0, 200.0]), ("rows+", &[1000.0, 400.0]), ("blobs", &[9000.0, 100.0])],
+    );
+    let ranked = rankings(&run);
+    let placed: Vec<_> = ranked[0].placings.iter().map(|placing| placing.key.to_string()).collect();
+    assert_eq!(placed, ["rows (tuned)", "blobs"]);
+    let above = ranked[0].flips.iter().find(|flip| flip.direction == Direction::Above).unwrap();
+    assert_near(above.per_second, 60.0);
+}
+
+#[test]
+fn a_wrong_or_unsupported_cell_rules_a_layout_out_only_if_it_has_weight() {
+    let mismatch = Mismatch {
+        parameters: String::new(),
+        expected_rows: 1,
+        actual_rows: 0,
+        row: 1,
+        expected: None,
+        actual: None,
+    };
+    for outcome in [Outcome::WrongAnswer(mismatch), Outcome::Unsupported { reason: "no".into() }] {
+        let mut run = run(&[("a", 1.0), ("b", 1.0)], &[("fast", &[1.0, 1.0]), ("slow", &[9.0, 9.0])]);
+        run.results[0].outcome = outcome;
+        assert_eq!(leaders(&run), ["slow"]);
+        run.operations[0].per_second = 0.0;
+        assert_eq!(leaders(&run), ["fast"]);
+    }
+}
+
+#[test]
+fn a_missed_budget_rules_a_layout_out_unless_all_miss_one() {
+    let mut run = scan_or_load();
+    run.operations[1].budget_us = Some(200.0);
+    assert_eq!(leaders(&run), ["blobs"]);
+    assert!(!rankings(&run)[0].is_too_light());
+    run.operations[1].budget_us = Some(50.0);
+    assert_eq!(leaders(&run), ["rows"]);
+}
+
+#[test]
+fn a_workload_is_too_light_only_if_it_is_light_on_every_layout() {
+    let mut run = scan_or_load();
+    assert!(rankings(&run)[0].is_too_light());
+    run.operations[0].per_second = 6.0;
+    assert!(!rankings(&run)[0].is_too_light());
+}
+
+#[test]
+fn alternatives_are_never_charged_together_even_through_a_chain_or_a_cycle() {
+    let mut run = run(&[("a", 1.0), ("b", 1.0), ("c", 1.0), ("d", 1.0)], &[("rows", &[1.0; 4])]);
+    run.operations[0].instead_of = Some("b".into());
+    run.operations[2].instead_of = Some("a".into());
+    let charged =
+        |run: &Run| -> Vec<_> { rankings(run).iter().map(|one| names(&one.workload.charged)).collect() };
+    assert_eq!(charged(&run), [["b", "d"], ["a", "d"], ["c", "d"]]);
+    run.operations[1].instead_of = Some("c".into());
+    assert_eq!(charged(&run), [["a", "d"], ["b", "d"], ["c", "d"]]);
+}
+
+#[test]
+fn many_alternatives_give_a_bounded_number_of_verdicts() {
+    let names: Vec<_> = (0..20).map(|index| format!("q{index}")).collect();
+    let rates: Vec<_> = names.iter().map(|name| (name.as_str(), 1.0)).collect();
+    let mut run = run(&rates, &[("rows", &[1.0; 20])]);
+    for pair in run.operations.chunks_mut(2) {
+        pair[1].instead_of = Some(pair[0].name.clone());
+    }
+    let workloads = Workloads::of(&TrialView::main(&run));
+    assert_eq!((workloads.judged.len(), workloads.left_out), (8, 1016));
+    assert!(workloads.judged.iter().all(|workload| workload.charged.len() == 10));
+}
+
+#[test]
+fn growth_is_classified_and_a_budget_break_placed() {
+    let layouts = ["flat", "linear", "square", "slow"];
+    let mut run = run(&[("scan", 1.0)], &[]);
+    run.trials.clear();
+    run.operations[0].budget_us = Some(10_000.0);
+    run.environment.server.cache_bytes = 5 * BYTES_PER_AGGREGATE * 100_000;
+    add_trial(
+        &mut run,
+        TrialKind::Main,
+        100_000,
+        &[("flat", &[110.0]), ("linear", &[1000.0]), ("square", &[100_000.0]), ("slow", &[200_000.0])],
+    );
+    add_trial(
+        &mut run,
+        TrialKind::Growth,
+        10_000,
+        &[("flat", &[100.0]), ("linear", &[100.0]), ("square", &[1000.0]), ("slow", &[20_000.0])],
+    );
+    add_trial(&mut run, TrialKind::Stretched { factor: 4.0 }, 200_000, &[("flat", &[9000.0])]);
+    let trials = TrialView::all(&run);
+    let grown = layouts.map(|layout| growth(&trials, &run.operations[0], &key(layout)).unwrap());
+    assert_eq!(
+        grown.each_ref().map(|growth| growth.shape),
+        [Shape::Flat, Shape::Linear, Shape::WorseThanLinear, Shape::Linear]
+    );
+    // The p95 is 2% above the median.
+    let [flat, linear, square, slow] = grown.map(|growth| growth.budget_break);
+    assert_eq!((flat, slow), (None, Some(BudgetBreak::Already { aggregates: 10_000.0 })));
+    assert!(matches!(
+        linear,
+        Some(BudgetBreak::Extrapolated { aggregates: 980_392.0..980_393.0, outgrows_cache: true })
+    ));
+    assert!(matches!(square, Some(BudgetBreak::Interpolated { aggregates: 31_311.0..31_312.0 })));
+}
+
+#[test]
+fn a_retest_says_whether_the_ranking_held_and_how_sizes_grew() {
+    let mut run = run(&[("scan", 1.0)], &[("a", &[10.0]), ("b", &[20.0]), ("c", &[30.0])]);
+    for [a, b, c] in [[40.0, 80.0, 79.0], [10.0, 30.0, 20.0], [20.0, 20.0, 30.0], [30.0, 20.0, 40.0]] {
+        add_trial(&mut run, TrialKind::Aged { writes: 5 }, 2000, &[("a", &[a]), ("b", &[b]), ("c", &[c])]);
+    }
+    add_trial(&mut run, TrialKind::Stretched { factor: 4.0 }, 1000, &[]);
+    let retests = retests(&TrialView::all(&run), &rankings(&run));
+    let survivals: Vec<_> = retests.iter().map(|retest| retest.rankings[0].1).collect();
+    use Survival::*;
+    assert_eq!(survivals, [Held, LeadHeld, TieChanged, Overturned, Unknown]);
+    assert_eq!(retests[0].size_ratios[0], (&key("a"), 2.0));
+}
