@@ -103,7 +103,7 @@ impl Estimate {
 fn widening(rounds: usize) -> f64 {
     // Student's t for 95%, by degrees of freedom. Few rounds cannot show whether the noise is
     // anything like normal, so it is the 99% value under five rounds and the 98% value up to ten.
-    const STUDENT: [f64; 9] = [63.66, 9.92, 5.84, 3.75, 3.36, 3.14, 3.00, 2.90, 2.82];
+    const STUDENT: [f64; 9] = [63.657, 9.925, 5.841, 3.747, 3.365, 3.143, 2.998, 2.896, 2.821];
     let freedom = (rounds - 1) as f64;
     let student = STUDENT.get(rounds - 2).copied().unwrap_or(NORMAL_95 + 2.6 / freedom);
     student / NORMAL_95 * (rounds as f64 / freedom).sqrt()

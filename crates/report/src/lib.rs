@@ -1,1 +1,37 @@
 //! A saved run as Markdown, SVG and terminal tables.
+//!
+//! A pure function of the run: the figures come from `persistbench_analysis`, and this crate words
+//! and draws them. Any string in a run may be a user's, so each is escaped where it is written.
+
+mod charts;
+mod judged;
+mod markdown;
+mod markup;
+mod mermaid;
+mod numbers;
+mod output;
+mod phrases;
+mod plan_tree;
+mod recommendation;
+mod scorecard;
+mod sections;
+mod terminal;
+mod warnings;
+
+use persistbench_record::Run;
+
+use crate::judged::Judged;
+use crate::markdown::Page;
+pub use crate::output::OutputFile;
+
+/// `report.md`, followed by the charts and schema files that it links to.
+pub fn render(run: &Run) -> Vec<OutputFile> {
+    let mut page = Page::default();
+    sections::write_all(&mut page, &Judged::new(run));
+    page.into_files()
+}
+
+/// The scorecard and the recommendation, as plain text.
+pub fn terminal_summary(run: &Run) -> String {
+    terminal::summary(&Judged::new(run))
+}

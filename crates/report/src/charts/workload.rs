@@ -1,0 +1,87 @@
+//! The first screen's chart: each layout's time per second of workload, stacked by operation.
+
+use itertools::Itertools;
+use persistbench_analysis::{Cost, Ranking};
+use persistbench_record::{LayoutKey, Operation};
+
+use super::PALETTE;
+use super::axis::Axis;
+use super::canvas::{Anchor, Canvas, MARGIN, WIDTH, gutter, label, width_of};
+use crate::numbers::ms;
+
+const MOST_NAMED: usize = 4;
+const OTHERS: &str = "#afb8c1";
+const ROW: f64 = 22.0;
+/// A bar this many times the cheapest would flatten the rest, so it runs off the scale instead.
+const FURTHEST_BAR: f64 = 12.0;
+
+/// `None` where no layout has a cost.
+pub fn draw(title: &str, ranking: &Ranking) -> Option<String> {
+    let total_ms = |cost: &Cost| cost.us_per_s().estimate / 1000.0;
+    let bars: Vec<(&LayoutKey, &Cost)> = (ranking.standings.iter())
+        .filter_map(|standing| Some((standing.key, standing.cost.as_ref()?)))
+        .sorted_by(|a, b| total_ms(a.1).total_cmp(&total_ms(b.1)))
+        .collect();
+    let limit = FURTHEST_BAR * total_ms(bars.first()?.1);
+    let named = heaviest(bars.iter().map(|bar| bar.1));
+
+    let mut canvas = Canvas::new(title);
+    let top = legend(&mut canvas, &named, ranking.workload.charged.len() > named.len());
+    let bottom = top + ROW * bars.len() as f64;
+    let (left, right) = (gutter(bars.iter().map(|bar| bar.0)), WIDTH - 110.0);
+    let axis = Axis::linear(bars.iter().map(|bar| (total_ms(bar.1) * 1.05).min(limit * 1.05)), [left, right]);
+    axis.draw_across(&mut canvas, top, bottom);
+    for (row, (key, cost)) in bars.iter().enumerate() {
+        let y = top + ROW * (row as f64 + 0.5);
+        canvas.text((left - 8.0, y), Anchor::End, &label(key));
+        let total = cost.us_per_s();
+        let end = axis.at(total_ms(cost));
+        let mut x = left;
+        for (operation, colour) in named.iter().zip(PALETTE) {
+            let charge = cost.charges.iter().find(|charge| charge.operation == *operation)?;
+            let width = (end - left) * share(charge.us_per_s(), total.estimate);
+            canvas.bar((x, y), width, colour);
+            x += width;
+        }
+        canvas.bar((x, y), (end - x).max(0.0), OTHERS);
+        let off_scale = end >= right;
+        let reach = if total.is_bounded() && !off_scale {
+            canvas.whisker(axis.at(total.low / 1000.0), axis.at(total.high / 1000.0), y);
+            axis.at(total.high / 1000.0)
+        } else {
+            end
+        };
+        let note = if off_scale { " (off scale)" } else { "" };
+        canvas.text((reach + 6.0, y), Anchor::Start, &format!("{}{note}", ms(total.estimate)));
+    }
+    Some(canvas.finish(bottom + 28.0))
+}
+
+/// The operations that take the largest share of some layout's time.
+fn heaviest<'a: 'c, 'c>(costs: impl Iterator<Item = &'c Cost<'a>>) -> Vec<&'a Operation> {
+    let shares = costs.flat_map(|cost| {
+        let total = cost.us_per_s().estimate;
+        cost.charges.iter().map(move |charge| (charge.operation, share(charge.us_per_s(), total)))
+    });
+    let by_share = shares.sorted_by(|a, b| b.1.total_cmp(&a.1)).map(|(operation, _)| operation);
+    by_share.unique_by(|operation| &operation.name).take(MOST_NAMED).collect()
+}
+
+fn share(part: f64, whole: f64) -> f64 {
+    Some(part / whole).filter(|share| share.is_finite()).unwrap_or(0.0)
+}
+
+/// Returns where the bars can start.
+fn legend(canvas: &mut Canvas, named: &[&Operation], has_others: bool) -> f64 {
+    let entries = named.iter().map(|operation| label(&operation.name)).zip(PALETTE);
+    let (mut x, mut y) = (MARGIN, 42.0);
+    for (name, colour) in entries.chain(has_others.then(|| ("the rest".into(), OTHERS))) {
+        if x + width_of(&name) + 18.0 > WIDTH - MARGIN {
+            (x, y) = (MARGIN, y + 20.0);
+        }
+        canvas.bar((x, y), 14.0, colour);
+        canvas.text((x + 18.0, y), Anchor::Start, &name);
+        x += width_of(&name) + 28.0;
+    }
+    y + 16.0
+}

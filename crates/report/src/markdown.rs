@@ -1,0 +1,115 @@
+//! The report under construction. Its methods take Markdown, so callers escape users' text first.
+
+use itertools::Itertools;
+
+use crate::markup::{fenced, html, text};
+use crate::output::{OutputFile, free_path};
+
+#[derive(Default)]
+pub struct Page {
+    markdown: String,
+    attachments: Vec<OutputFile>,
+}
+
+impl Page {
+    pub fn block(&mut self, markdown: impl AsRef<str>) {
+        if !markdown.as_ref().is_empty() {
+            self.markdown.extend([markdown.as_ref(), "\n\n"]);
+        }
+    }
+
+    pub fn heading(&mut self, level: usize, markdown: &str) {
+        self.block(format!("{} {markdown}", "#".repeat(level)));
+    }
+
+    pub fn bullets(&mut self, items: impl IntoIterator<Item = String>) {
+        self.block(items.into_iter().map(|item| format!("- {item}")).join("\n"));
+    }
+
+    pub fn code(&mut self, language: &str, body: &str) {
+        self.block(fenced(language, body));
+    }
+
+    /// `summary` is plain text.
+    pub fn details(&mut self, summary: &str, body: impl FnOnce(&mut Page)) {
+        self.block(format!("<details><summary>{}</summary>", html(summary)));
+        body(self);
+        self.block("</details>");
+    }
+
+    /// Returns the path to link to.
+    pub fn attach(&mut self, folder: &str, name: &str, extension: &str, contents: String) -> String {
+        let path = free_path(&self.attachments, folder, name, extension);
+        self.attachments.push(OutputFile { path: path.clone(), contents });
+        path
+    }
+
+    /// `description` is plain text.
+    pub fn chart(&mut self, name: &str, description: &str, svg: String) {
+        let path = self.attach("charts", name, "svg", svg);
+        self.block(format!("![{}]({path})", text(description)));
+    }
+
+    pub fn table<R>(&mut self, table: Table<R>) {
+        if table.rows.is_empty() {
+            return;
+        }
+        let line = |cells: Vec<&str>| format!("| {} |", cells.join(" | "));
+        let across = |cell: fn(&Column) -> &str| line(table.columns.iter().map(cell).collect());
+        let rows = (0..table.rows.len())
+            .map(|row| line(table.columns.iter().map(|c| c.cells[row].as_str()).collect()));
+        self.block(
+            [across(|column| &column.header), across(|column| column.rule)]
+                .into_iter()
+                .chain(rows)
+                .join("\n"),
+        );
+    }
+
+    pub fn into_files(self) -> Vec<OutputFile> {
+        let report =
+            OutputFile { path: "report.md".into(), contents: format!("{}\n", self.markdown.trim_end()) };
+        std::iter::once(report).chain(self.attachments).collect()
+    }
+}
+
+/// Built a column at a time. A column with nothing to show in any row is left out.
+pub struct Table<R> {
+    rows: Vec<R>,
+    columns: Vec<Column>,
+}
+
+struct Column {
+    header: String,
+    rule: &'static str,
+    cells: Vec<String>,
+}
+
+impl<R> Table<R> {
+    pub fn of(rows: impl IntoIterator<Item = R>) -> Table<R> {
+        Table { rows: rows.into_iter().collect(), columns: Vec::new() }
+    }
+
+    pub fn words<C: Into<Option<String>>>(self, header: &str, cell: impl Fn(&R) -> C) -> Table<R> {
+        self.column(header, ":--", cell)
+    }
+
+    pub fn figures<C: Into<Option<String>>>(self, header: &str, cell: impl Fn(&R) -> C) -> Table<R> {
+        self.column(header, "--:", cell)
+    }
+
+    fn column<C: Into<Option<String>>>(
+        mut self,
+        header: &str,
+        rule: &'static str,
+        cell: impl Fn(&R) -> C,
+    ) -> Table<R> {
+        let cells: Vec<Option<String>> = self.rows.iter().map(|row| cell(row).into()).collect();
+        if cells.iter().any(Option::is_some) {
+            let cells =
+                cells.into_iter().map(|cell| cell.unwrap_or_else(|| crate::numbers::ABSENT.into())).collect();
+            self.columns.push(Column { header: header.into(), rule, cells });
+        }
+        self
+    }
+}

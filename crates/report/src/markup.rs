@@ -1,0 +1,139 @@
+//! Keeping text as text, in Markdown, HTML, SVG and the terminal.
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+
+/// Sentences that both the report and the terminal show are worded once, through this.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Markup {
+    Markdown,
+    Plain,
+}
+
+impl Markup {
+    pub fn name(self, name: impl Display) -> String {
+        match self {
+            Markup::Markdown => code(name),
+            Markup::Plain => one_line(&name.to_string()),
+        }
+    }
+
+    pub fn names(self, names: impl IntoIterator<Item = impl Display>) -> String {
+        listed(names.into_iter().map(|name| self.name(name)))
+    }
+
+    /// `sentence` is already escaped.
+    pub fn strong(self, sentence: &str) -> String {
+        match self {
+            Markup::Markdown => format!("**{sentence}**"),
+            Markup::Plain => sentence.into(),
+        }
+    }
+}
+
+/// "a, b and c".
+pub fn listed(items: impl IntoIterator<Item = String>) -> String {
+    match items.into_iter().collect_vec().as_slice() {
+        [] => String::new(),
+        [only] => only.clone(),
+        [most @ .., last] => format!("{} and {last}", most.join(", ")),
+    }
+}
+
+/// Replaces what would move a terminal's cursor, reorder the text around it or be illegal in XML.
+pub fn printable(text: &str) -> String {
+    let replace = |c: char| match c {
+        '\n' | '\t' => Some(c),
+        '\r' => None,
+        '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => Some('\u{fffd}'),
+        _ => Some(if c.is_control() { '\u{fffd}' } else { c }),
+    };
+    text.chars().filter_map(replace).collect()
+}
+
+pub fn one_line(text: &str) -> String {
+    printable(text).replace(['\n', '\t'], " ")
+}
+
+pub fn clipped(text: &str, most_chars: usize) -> String {
+    if text.chars().count() <= most_chars {
+        text.into()
+    } else {
+        text.chars().take(most_chars - 1).chain(['…']).collect()
+    }
+}
+
+/// One line, for an element or a double-quoted attribute of HTML or SVG.
+pub fn html(text: &str) -> String {
+    one_line(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+/// Inline Markdown that is safe anywhere, also in a table cell or at the start of a line.
+pub fn text(text: &str) -> String {
+    let chars = one_line(text).trim().chars().collect_vec();
+    let mut escaped = String::new();
+    for (index, &c) in chars.iter().enumerate() {
+        let (before, after) = (&chars[..index], chars.get(index + 1));
+        let special = match c {
+            '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '&' | '|' | '~' | '#' | '$' => true,
+            '_' => {
+                !(before.last().is_some_and(|c| c.is_alphanumeric())
+                    && after.is_some_and(|c| c.is_alphanumeric()))
+            }
+            '-' | '+' | '=' => index == 0,
+            ':' => after == Some(&'/'),
+            '.' | ')' => {
+                let ends_a_list_number =
+                    after.is_none_or(|c| *c == ' ') && before.iter().all(char::is_ascii_digit);
+                ends_a_list_number || before.ends_with(&['w'; 3])
+            }
+            _ => false,
+        };
+        if special {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
+/// Inline code. A code span has no escapes of its own, so awkward text gets the HTML element.
+pub fn code(name: impl Display) -> String {
+    let name = one_line(&name.to_string());
+    if name.trim().is_empty() || name.contains(['`', '|']) {
+        format!("<code>{}</code>", text(&name))
+    } else {
+        format!("`{name}`")
+    }
+}
+
+/// A fenced block that nothing in `body` can close.
+pub fn fenced(language: &str, body: &str) -> String {
+    let body = printable(body);
+    let longest_run = body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", body.trim_end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ordinary_text_is_left_readable() {
+        assert_eq!(
+            text("PostgreSQL 15.18 (shared_buffers), x86-64."),
+            "PostgreSQL 15.18 (shared_buffers), x86-64."
+        );
+        assert_eq!(code("Order.parcels[]"), "`Order.parcels[]`");
+    }
+
+    #[test]
+    fn markup_in_text_is_disarmed() {
+        assert_eq!(text("1. _a_ | <b>\n# [c](http://d)"), r"1\. \_a\_ \| \<b\> \# \[c\](http\://d)");
+        assert_eq!(code("a`|b"), r"<code>a\`\|b</code>");
+        assert_eq!(fenced("sql", "a\n````\nb"), "`````sql\na\n````\nb\n`````");
+        assert_eq!(html("<a b=\"&\">\u{1b}"), "&lt;a b=&quot;&amp;&quot;&gt;\u{fffd}");
+    }
+}

@@ -1,0 +1,74 @@
+//! Parts of a verdict that the recommendation and the later sections word alike.
+
+use persistbench_analysis::{Direction, Flip, Obstacle, Ranking, Survival};
+use persistbench_record::TrialKind;
+
+use crate::markup::Markup;
+use crate::numbers::{count, counted, rate, roughly};
+
+impl Markup {
+    pub fn obstacle(self, obstacle: Obstacle) -> String {
+        let (reason, operation) = match obstacle {
+            Obstacle::WrongAnswer(operation) => ("wrong answer to", operation),
+            Obstacle::Unsupported(operation) => ("cannot run", operation),
+            Obstacle::NotMeasured(operation) => ("not measured on", operation),
+            Obstacle::MissedBudget(operation) => ("misses the budget of", operation),
+        };
+        format!("{reason} {}", self.name(&operation.name))
+    }
+
+    pub fn flip(self, flip: &Flip) -> String {
+        let comparative = match flip.direction {
+            Direction::Above => "more",
+            Direction::Below => "less",
+        };
+        let threshold = if flip.per_second >= 1.0 {
+            format!("{} times a second", roughly(flip.per_second))
+        } else {
+            format!("once every {} s", roughly(flip.per_second.recip()))
+        };
+        format!(
+            "{} wins if {} runs {comparative} often than {threshold} (stated: {}).",
+            self.name(flip.winner),
+            self.name(&flip.operation.name),
+            rate(flip.operation.per_second)
+        )
+    }
+
+    pub fn survival(self, ranking: &Ranking, survival: Survival) -> String {
+        match survival {
+            Survival::Held => "the ranking held".into(),
+            Survival::LeadHeld => "the lead held, but layouts behind it changed places".into(),
+            Survival::TieChanged => self.lead(ranking),
+            Survival::Overturned => {
+                format!("{}, as {}", self.strong("the answer changes"), self.lead(ranking))
+            }
+            Survival::Unknown => "too little was measured to compare the rankings".into(),
+        }
+    }
+
+    pub fn lead(self, ranking: &Ranking) -> String {
+        match ranking.leaders().len() {
+            0 => "no layout can be recommended".into(),
+            1 => format!("{} leads", self.leaders(ranking)),
+            _ => format!("{} tie", self.leaders(ranking)),
+        }
+    }
+
+    pub fn leaders(self, ranking: &Ranking) -> String {
+        self.names(ranking.leaders().iter().map(|leader| leader.key))
+    }
+
+    /// Empty where the scenario has no alternatives.
+    pub fn chosen(self, ranking: &Ranking) -> String {
+        self.names(ranking.workload.chosen.iter().map(|operation| &operation.name))
+    }
+}
+
+pub fn retest_name(kind: TrialKind) -> String {
+    match kind {
+        TrialKind::Stretched { factor } => format!("With lists and text {} times as long", count(factor)),
+        TrialKind::Aged { writes } => format!("After {}", counted(writes as f64, "write")),
+        TrialKind::Main | TrialKind::Growth => "As written".into(),
+    }
+}

@@ -1,0 +1,237 @@
+//! The verdict in plain sentences: what to pick, by how much, and what would change that.
+
+use itertools::Itertools;
+use persistbench_analysis::{Footprint, LIGHT_US_PER_S, Placing, Ranking, does_nothing};
+
+use crate::judged::Judged;
+use crate::markup::{Markup, listed};
+use crate::numbers::{bytes, count, ms, percent, range, times, with_range};
+use crate::phrases::retest_name;
+
+/// The first screen has room for these; the section on the workload has the rest.
+const MOST_RIVALS: usize = 2;
+const MOST_FLIPS: usize = 2;
+
+pub struct Recommendation {
+    /// Sentences, the pick first.
+    pub answer: Vec<String>,
+    /// What would change the answer.
+    pub conditions: Vec<String>,
+}
+
+impl Recommendation {
+    pub fn of(judged: &Judged, markup: Markup) -> Recommendation {
+        let words = Words { judged, markup };
+        Recommendation { answer: words.answer(), conditions: words.conditions() }
+    }
+}
+
+struct Words<'j, 'a> {
+    judged: &'j Judged<'a>,
+    markup: Markup,
+}
+
+impl Words<'_, '_> {
+    fn answer(&self) -> Vec<String> {
+        let ranking = self.judged.headline();
+        let mut sentences = vec![self.markup.strong(&self.pick(ranking))];
+        if let Some(first) = ranking.placings.first() {
+            sentences.push(self.margin(ranking, first));
+            sentences.extend(self.cause(ranking, first));
+            sentences.extend(self.separators(ranking));
+            sentences.extend(self.as_shipped(ranking, first));
+            sentences.extend(self.load(ranking, first));
+        }
+        sentences.extend(self.obstacles(ranking));
+        let idle =
+            ranking.workload.charged.iter().filter(|operation| does_nothing(&self.judged.main, operation));
+        let idle = self.markup.names(idle.map(|operation| &operation.name));
+        if !idle.is_empty() {
+            sentences.push(format!("No row was returned or changed by {idle}, so check the scenario."));
+        }
+        sentences
+    }
+
+    fn pick(&self, ranking: &Ranking) -> String {
+        let leaders = self.markup.leaders(ranking);
+        let differs = |other: &Ranking| other.leading_layouts() != ranking.leading_layouts();
+        let proviso = if self.judged.rankings.iter().any(differs) {
+            format!(" if the application runs {}", self.markup.chosen(ranking))
+        } else {
+            String::new()
+        };
+        match ranking.leaders().len() {
+            0 if ranking.workload.charged.is_empty() => {
+                "No recommendation: no operation with a rate above zero was measured.".into()
+            }
+            0 => "No layout can be recommended.".into(),
+            1 if self.judged.main.layouts.iter().map(|key| &key.layout).all_equal() => {
+                format!("Only {leaders} was measured, so there is nothing to choose between.")
+            }
+            1 => format!("Pick {leaders}{proviso}."),
+            _ => format!("No clear difference between {leaders}{proviso}."),
+        }
+    }
+
+    fn margin(&self, ranking: &Ranking, first: &Placing) -> String {
+        let total = first.cost.us_per_s();
+        let subject = if ranking.leaders().len() > 1 { self.markup.name(first.key) } else { "It".into() };
+        let network = (self.judged.run.method.rtt_us)
+            .map(|rtt| format!(", including a computed {} ms for each round trip", count(rtt / 1000.0)));
+        let mut sentence = format!(
+            "{subject} takes {} ms ({}) for each second of the workload{}",
+            ms(total.estimate),
+            range(total, ms),
+            network.unwrap_or_default()
+        );
+        let rivals = &ranking.placings[1..];
+        let shown = rivals.len().min(MOST_RIVALS);
+        let mut clauses = (rivals[..shown].iter().enumerate())
+            .map(|(index, rival)| {
+                let (name, ratio) =
+                    (self.markup.name(rival.key), with_range(rival.against_first.ratio, times));
+                if index == 0 { format!("{name} takes {ratio} as long") } else { format!("{name} {ratio}") }
+            })
+            .collect_vec();
+        if let Some(last) = rivals[shown..].last() {
+            let ratio = times(last.against_first.ratio.estimate);
+            clauses.push(format!("{} more up to {ratio}", rivals.len() - shown));
+        }
+        if !clauses.is_empty() {
+            sentence += &format!("; {}", listed(clauses));
+        }
+        sentence + "."
+    }
+
+    fn cause(&self, ranking: &Ranking, first: &Placing) -> Option<String> {
+        let rival = *ranking.trailers().first()?;
+        let (operation, excess) = rival.cost.largest_excess(&first.cost)?;
+        Some(format!(
+            "{} loses most on {}: {} ms a second.",
+            self.markup.name(rival.key),
+            self.markup.name(&operation.name),
+            ms(excess)
+        ))
+    }
+
+    /// For each measure on which tied layouts differ by a tenth or more, the best against the worst.
+    fn separators(&self, ranking: &Ranking) -> Option<String> {
+        type Measure = (&'static str, fn(&Footprint) -> Option<f64>, fn(f64) -> String);
+        const MEASURES: [Measure; 4] = [
+            ("storage", |footprint| footprint.stored_bytes, bytes),
+            ("WAL a day", |footprint| footprint.wal_bytes_per_day, bytes),
+            ("private names in the SQL", |footprint| Some(footprint.coupling.private_names as f64), count),
+            ("JSON paths in the SQL", |footprint| Some(footprint.coupling.json_paths as f64), count),
+        ];
+        let footprints = (ranking.leaders().iter())
+            .map(|leader| (leader.key, Footprint::of(&self.judged.main, &ranking.workload, leader.key)))
+            .collect_vec();
+        let separator = |&(measure, value, format): &Measure| {
+            let values = footprints.iter().filter_map(|(key, footprint)| Some((key, value(footprint)?)));
+            let ((best, least), (worst, most)) =
+                values.minmax_by(|a, b| a.1.total_cmp(&b.1)).into_option()?;
+            let (best, worst) = (self.markup.name(best), self.markup.name(worst));
+            (most > 1.1 * least)
+                .then(|| format!("{measure} ({} for {best}, {} for {worst})", format(least), format(most)))
+        };
+        let separators = listed(MEASURES.iter().filter_map(separator));
+        (footprints.len() > 1).then(|| match separators.as_str() {
+            "" => "Storage, WAL and the names that the SQL depends on do not separate them either.".into(),
+            _ => format!("What still separates them: {separators}."),
+        })
+    }
+
+    fn as_shipped(&self, ranking: &Ranking, first: &Placing) -> Option<String> {
+        let untuned = (ranking.standings.iter()).find(|standing| {
+            first.key.tuned && !standing.key.tuned && standing.key.layout == first.key.layout
+        })?;
+        let ratio = untuned.cost.as_ref()?.against(&first.cost, self.judged.run.method.noise_band).ratio;
+        let (name, ratio) = (self.markup.name(untuned.key), with_range(ratio, times));
+        Some(format!("Untuned, as an ORM ships it, {name} takes {ratio} as long as tuned."))
+    }
+
+    fn load(&self, ranking: &Ranking, first: &Placing) -> Option<String> {
+        let connections = first.cost.us_per_s().estimate / 1e6;
+        if ranking.is_too_light() {
+            Some(format!(
+                "{} every layout needs under {} of one connection's time, so choose on other grounds if you have them.",
+                self.markup.strong("The workload is too light for the choice to matter:"),
+                percent(LIGHT_US_PER_S / 1e6)
+            ))
+        } else {
+            (connections > 1.0).then(|| {
+                let connections = count(connections.ceil());
+                format!("Even the cheapest needs {connections} connections at once, and concurrency was not measured.")
+            })
+        }
+    }
+
+    /// Only for layouts that have no form left to recommend, and for a pick that misses a budget.
+    fn obstacles(&self, ranking: &Ranking) -> Vec<String> {
+        let is_placed = |layout: &str| ranking.placings.iter().any(|placing| placing.key.layout == layout);
+        let ruled_out = (ranking.standings.iter())
+            .filter(|standing| !is_placed(&standing.key.layout) && !self.judged.is_as_shipped(standing.key))
+            .filter_map(|standing| Some((self.markup.obstacle(standing.obstacle?), standing.key)))
+            .collect_vec();
+        let sentence = |reason: &String| {
+            let keys = ruled_out.iter().filter(|(own, _)| own == reason).map(|(_, key)| key);
+            format!("Ruled out: {} ({reason}).", self.markup.names(keys))
+        };
+        let mut sentences = ruled_out.iter().map(|(reason, _)| reason).unique().map(sentence).collect_vec();
+        let first = ranking.placings.first().and_then(|first| ranking.standing(first.key));
+        if let Some(first) = first.filter(|first| !first.missed_budgets.is_empty()) {
+            let missed = self.markup.names(first.missed_budgets.iter().map(|operation| &operation.name));
+            sentences.push(format!(
+                "No layout meets every budget: {} misses that of {missed}.",
+                self.markup.name(first.key)
+            ));
+        }
+        sentences
+    }
+
+    fn conditions(&self) -> Vec<String> {
+        let headline = self.judged.headline();
+        let mut conditions =
+            self.judged.rankings[1..].iter().map(|other| self.alternative(other)).collect_vec();
+        conditions.extend(headline.flips.iter().take(MOST_FLIPS).map(|flip| self.markup.flip(flip)));
+        if headline.flips.is_empty() && !headline.trailers().is_empty() {
+            conditions.push("No change to any one rate makes another layout the cheapest.".into());
+        }
+        for retest in &self.judged.retests {
+            let (ranking, survival) = &retest.rankings[0];
+            conditions.push(format!(
+                "{}: {}.",
+                retest_name(retest.kind),
+                self.markup.survival(ranking, *survival)
+            ));
+        }
+        conditions
+    }
+
+    fn alternative(&self, other: &Ranking) -> String {
+        let [before, after] = [self.judged.headline(), other].map(|ranking| &ranking.workload.chosen);
+        let swaps =
+            before.iter().zip(after).filter(|(before, after)| before != after).map(|(before, after)| {
+                format!("{} instead of {}", self.markup.name(&after.name), self.markup.name(&before.name))
+            });
+        let total = other
+            .placings
+            .first()
+            .map(|first| format!(" at {} ms a second", ms(first.cost.us_per_s().estimate)));
+        let margin = other.trailers().first().map(|next| {
+            format!(
+                "; {} takes {} as long",
+                self.markup.name(next.key),
+                times(next.against_first.ratio.estimate)
+            )
+        });
+        let light = (other.is_too_light() && !self.judged.headline().is_too_light())
+            .then(|| ". That is too light for the choice to matter".to_string());
+        format!(
+            "With {}: {}{}.",
+            listed(swaps),
+            self.markup.lead(other),
+            [total, margin, light].iter().flatten().join("")
+        )
+    }
+}

@@ -1,0 +1,55 @@
+//! The data as it came out, so that readers can check it against their own.
+
+use itertools::Itertools;
+use persistbench_record::{TypeProfile, TypeRole};
+
+use crate::judged::Judged;
+use crate::markdown::{Page, Table};
+use crate::markup::{code, text};
+use crate::numbers::{count, percent};
+
+/// A value type can sit in dozens.
+const MOST_PLACES: usize = 6;
+
+pub fn write(page: &mut Page, judged: &Judged) {
+    let Some(types) = judged.main.trial.map(|trial| &trial.data.types).filter(|types| !types.is_empty())
+    else {
+        return;
+    };
+    page.heading(2, "The data");
+    page.table(
+        Table::of(types)
+            .words("Type", |profile| text(&profile.name))
+            .words("Role", |profile| role(profile).to_string())
+            .figures("Instances", |profile| count(profile.instances as f64))
+            .words("Where it sits", |profile| places(profile)),
+    );
+    page.details("Every field", |page| {
+        page.table(
+            Table::of(
+                types.iter().flat_map(|profile| profile.fields.iter().map(move |field| (profile, field))),
+            )
+            .words("Field", |(profile, field)| text(&format!("{}.{}", profile.name, field.name)))
+            .words("Type", |(_, field)| code(&field.type_name))
+            .figures("Absent", |(_, field)| field.null_share.map(percent))
+            .figures("Mean length", |(_, field)| field.length.map(|length| count(length.mean)))
+            .figures("Longest", |(_, field)| field.length.map(|length| count(length.max as f64))),
+        );
+    });
+}
+
+fn role(profile: &TypeProfile) -> &'static str {
+    match profile.role {
+        TypeRole::Aggregate if profile.from_file => "aggregate, from a file",
+        TypeRole::Aggregate => "aggregate, generated",
+        TypeRole::Entity => "entity",
+        TypeRole::Value => "value",
+    }
+}
+
+fn places(profile: &TypeProfile) -> Option<String> {
+    let more = profile.places.len().saturating_sub(MOST_PLACES);
+    let shown =
+        profile.places.iter().take(MOST_PLACES).map(code).chain((more > 0).then(|| format!("{more} more")));
+    Some(shown.format(", ").to_string()).filter(|places| !places.is_empty())
+}

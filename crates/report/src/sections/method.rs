@@ -1,0 +1,151 @@
+//! How the figures were taken, on what, what they leave out, and how to take them again.
+
+use itertools::Itertools;
+use persistbench_record::{Cell, OperationKind, Run};
+
+use crate::judged::Judged;
+use crate::markdown::{Page, Table};
+use crate::markup::{Markup, code, text};
+use crate::numbers::{bytes, count, counted, percent};
+
+/// Below this share of buffers found in the cache, timings include reads from outside it.
+const WELL_CACHED: f64 = 0.99;
+
+pub fn write(page: &mut Page, judged: &Judged) {
+    let run = judged.run;
+    page.heading(2, "Method");
+    page.bullets(method(judged));
+    page.heading(2, "Environment");
+    page.bullets(environment(judged));
+    page.table(
+        Table::of(&run.environment.server.settings)
+            .words("Setting", |setting| code(&setting.name))
+            .words("Value", |setting| text(&setting.value)),
+    );
+    page.heading(2, "Not tested");
+    page.bullets(not_tested(judged));
+    page.heading(2, "Repeat this run");
+    page.code("sh", &run.command);
+}
+
+fn method(judged: &Judged) -> Vec<String> {
+    let run = judged.run;
+    let verified: f64 =
+        run.results.iter().filter_map(Cell::measurement).map(|cell| cell.verified as f64).sum();
+    let rounds = judged.operations.iter().flat_map(|scored| &scored.scores).map(|score| score.latency.rounds);
+    let rounds = match rounds.minmax().into_option() {
+        Some((least, most)) if least < most => format!(" ({least} to {most} here)"),
+        Some((rounds, _)) => format!(" ({rounds} here)"),
+        None => String::new(),
+    };
+    let mut facts = vec![
+        format!(
+            "**Right answers first.** Every execution's answer was compared with an independent evaluator's after \
+             the clock stopped: {} in all.",
+            counted(verified, "execution")
+        ),
+        "**Timing.** One dedicated connection served all layouts. Statements were prepared and warmed past the \
+         fifth execution; slow cells got one warm-up. Latency runs from sending the request until the last row is decoded."
+            .into(),
+        format!(
+            "**Rounds.** Layouts ran in interleaved, rotated rounds, starting from the same parameters. A pilot fixed \
+             the number of rounds beforehand{rounds}."
+        ),
+        format!(
+            "**Winners.** Intervals come from a seeded bootstrap over rounds, widened where rounds are few. A winner is \
+             named only when the whole interval of the ratio lies beyond a noise band of {}.",
+            percent(run.method.noise_band)
+        ),
+        "**Plans and counters.** Plans come from `EXPLAIN EXECUTE` of the timed statement. Buffers and WAL come from \
+         the server's counters around separate real executions."
+            .into(),
+        format!(
+            "**Data.** Seed {}, with the clock fixed at {}. {} of the aggregates were rewritten before measuring, \
+             since freshly loaded pages flatter some plans.",
+            run.scenario.seed,
+            text(&run.scenario.now),
+            percent(run.method.rewritten_share)
+        ),
+    ];
+    if judged.main.operations().any(|operation| operation.kind == OperationKind::Write) {
+        facts.push(format!(
+            "**Writes.** Each is one {}. The aggregates it touched were read back, compared and restored between \
+             rounds. WAL a day leaves out full-page images, which each checkpoint adds.",
+            transaction(run)
+        ));
+    }
+    facts.extend(run.method.rtt_us.map(|rtt| {
+        format!(
+            "**Network.** {} ms for each round trip was computed, not measured. It is in the workload's totals and \
+             the budgets, and not in the latencies.",
+            count(rtt / 1000.0)
+        )
+    }));
+    facts
+}
+
+/// Settings can be overridden, so durability is claimed only where they allow it.
+fn transaction(run: &Run) -> String {
+    let undoing = (run.environment.server.settings.iter()).filter(|setting| {
+        matches!(setting.name.as_str(), "fsync" | "synchronous_commit") && setting.value == "off"
+    });
+    match Markup::Markdown.names(undoing.map(|setting| &setting.name)).as_str() {
+        "" => "durable transaction".into(),
+        off => format!("transaction, **not durable** with {off} off"),
+    }
+}
+
+fn environment(judged: &Judged) -> Vec<String> {
+    let run = judged.run;
+    let (environment, server) = (&run.environment, &run.environment.server);
+    let mut facts = vec![
+        format!("Server: {}, {}.", text(&server.version), text(&server.origin)),
+        format!(
+            "Client: {}; {}, {}, {} of memory.",
+            text(&environment.os),
+            text(&environment.cpu),
+            counted(environment.cores as f64, "core"),
+            bytes(environment.memory_bytes as f64)
+        ),
+        format!(
+            "persistbench {}, {} build, started at {} and ran for {} s.",
+            text(&environment.tool_version),
+            if environment.optimised_build { "optimised" } else { "**debug**" },
+            text(&run.started_at),
+            count(run.elapsed_s)
+        ),
+    ];
+    let cells =
+        judged.operations.iter().flat_map(|scored| scored.scores.iter().map(move |score| (scored, score)));
+    let coldest = (cells.filter(|(_, score)| score.measurement.buffers > 0.0))
+        .min_by(|a, b| a.1.measurement.cache_hit_share.total_cmp(&b.1.measurement.cache_hit_share));
+    facts.extend(coldest.map(|(scored, score)| {
+        let (size, share) = (bytes(server.cache_bytes as f64), score.measurement.cache_hit_share);
+        if share >= WELL_CACHED {
+            format!("The server's cache of {size} served {} of the buffers or more, in every cell.", percent(share))
+        } else {
+            format!(
+                "The server's cache of {size} served **only {}** of the buffers for {} on {}, so timings include \
+                 reads from outside it. Enlarge the cache or use less data to leave those out.",
+                percent(share),
+                code(&scored.operation.name),
+                code(score.key)
+            )
+        }
+    }));
+    facts
+}
+
+fn not_tested(judged: &Judged) -> Vec<String> {
+    let run = judged.run;
+    let mut gaps = vec![
+        "Concurrency: one client ran one operation at a time, so nothing waited for a lock.".to_string(),
+    ];
+    let skipped = run.operations.iter().filter(|operation| !judged.main.ran(operation));
+    let skipped = Markup::Markdown.names(skipped.map(|operation| &operation.name));
+    if !skipped.is_empty() {
+        gaps.push(format!("Not run, and so not in the verdict: {skipped}."));
+    }
+    gaps.extend(run.not_tested.iter().map(|gap| text(gap)));
+    gaps
+}

@@ -1,0 +1,152 @@
+//! One section for each operation: its latencies, and the counters that carry over to other machines.
+
+use itertools::Itertools;
+use persistbench_analysis::{
+    BudgetCheck, BudgetStatus, FEWEST_FOR_P95, Score, does_nothing, layouts_planned_alike, per_day,
+    rows_scanned,
+};
+use persistbench_record::{Measurement, OperationKind, Outcome};
+
+use crate::charts;
+use crate::judged::{Judged, Scored};
+use crate::markdown::{Page, Table};
+use crate::markup::{Markup, code, text};
+use crate::numbers::{bytes, count, ms, percent, rate, times, with_range};
+
+/// With fewer layouts, the table is read as quickly as a chart.
+const FEWEST_FOR_A_CHART: usize = 4;
+
+/// By position, because names need not make valid or distinct anchors.
+pub fn anchor(index: usize) -> String {
+    format!("operation-{}", index + 1)
+}
+
+pub fn write_all(page: &mut Page, judged: &Judged) {
+    if judged.operations.is_empty() {
+        return;
+    }
+    page.heading(2, "Operations");
+    page.block(format!(
+        "Times are in ms; wait and decoding are medians, and a p95 is withheld under {FEWEST_FOR_P95} samples. \
+         Counts are for one execution. In a plan, the figure beside a step is the rows that it gave."
+    ));
+    for alike in layouts_planned_alike(&judged.main) {
+        page.block(format!(
+            "{} run every operation with the same plan shape, so this model gives little reason to prefer one.",
+            Markup::Markdown.names(alike)
+        ));
+    }
+    for (index, scored) in judged.operations.iter().enumerate() {
+        page.heading(3, &format!(r#"<a id="{}"></a>{}"#, anchor(index), text(&scored.operation.name)));
+        write_introduction(page, judged, scored);
+        if scored.scores.len() >= FEWEST_FOR_A_CHART {
+            let name = &scored.operation.name;
+            let title = format!("{name}: median latency in ms (log scale)");
+            page.chart(&format!("latency-{name}"), &title, charts::latency::draw(&title, scored));
+        }
+        write_latencies(page, scored);
+        write_counters(page, scored);
+        super::plans::write(page, judged, scored.operation);
+    }
+}
+
+fn write_introduction(page: &mut Page, judged: &Judged, scored: &Scored) {
+    let operation = scored.operation;
+    let weight = if operation.per_second > 0.0 {
+        format!("Rate: {}.", rate(operation.per_second))
+    } else {
+        "Shown, but given no weight.".into()
+    };
+    let sentences = [
+        Some(weight),
+        operation.instead_of.as_ref().map(|other| format!("An alternative to {}.", code(other))),
+        operation.budget_us.map(|budget| format!("Budget: a p95 of {} ms.", count(budget / 1000.0))),
+        outcome(scored),
+    ];
+    page.block(code(&operation.definition));
+    page.block(sentences.iter().flatten().join(" "));
+    if does_nothing(&judged.main, operation) {
+        let verb = match operation.kind {
+            OperationKind::Query => "returned",
+            OperationKind::Write => "changed",
+        };
+        page.block(format!(
+            "> **It {verb} nothing,** so these timings say little. Check its condition against the data."
+        ));
+    }
+    page.bullets(judged.main.layouts.iter().filter_map(
+        |key| match &judged.main.cell(operation, key)?.outcome {
+            Outcome::WrongAnswer(_) => {
+                Some(format!("{} gave a **wrong answer**, so it has no timing.", code(key)))
+            }
+            Outcome::Unsupported { reason } => Some(format!("{} cannot run it: {}", code(key), text(reason))),
+            Outcome::Measured(_) => None,
+        },
+    ));
+}
+
+fn outcome(scored: &Scored) -> Option<String> {
+    let leaders =
+        scored.scores.iter().filter(|score| !score.is_clearly_slower()).map(|score| score.key).collect_vec();
+    (scored.scores.len() > 1).then(|| match leaders[..] {
+        [fastest] => format!("{} is the fastest.", code(fastest)),
+        _ if leaders.len() == scored.scores.len() => "No layout is clearly slower than the fastest.".into(),
+        _ => format!("{} are the fastest, with no clear winner.", Markup::Markdown.names(leaders)),
+    })
+}
+
+fn by_layout<'s, 'a>(scored: &'s Scored<'a>) -> Table<&'s Score<'a>> {
+    Table::of(&scored.scores).words("Layout", |score| text(&score.key.to_string()))
+}
+
+fn write_latencies(page: &mut Page, scored: &Scored) {
+    let client = match scored.operation.kind {
+        OperationKind::Query => "Decoding",
+        OperationKind::Write => "Client",
+    };
+    page.table(
+        by_layout(scored)
+            .figures("Median", |score| with_range(score.latency.p50_us, ms))
+            .figures("Against the fastest", |score| {
+                score.against_fastest.map(|other| with_range(other.ratio, times))
+            })
+            .figures("p95", |score| score.latency.p95_us.map(ms))
+            .figures("Wait", |score| ms(score.latency.wait_p50_us))
+            .figures("Of which commit", |score| score.measurement.commit_us.map(ms))
+            .figures(client, |score| ms(score.latency.decode_p50_us))
+            .figures("Samples", |score| count(score.latency.samples as f64))
+            .words("Budget", |score| score.budget.map(budget)),
+    );
+}
+
+fn budget(check: BudgetCheck) -> String {
+    let status = match check.status {
+        BudgetStatus::Met => "met",
+        BudgetStatus::Missed => "**missed**",
+        BudgetStatus::Undecided if check.samples < FEWEST_FOR_P95 => "too few samples",
+        BudgetStatus::Undecided => "too close to call",
+    };
+    format!("{status} ({} over)", count(check.over as f64))
+}
+
+fn write_counters(page: &mut Page, scored: &Scored) {
+    let counter = |value: fn(&Measurement) -> f64| move |score: &&Score| count(value(score.measurement));
+    let table = by_layout(scored)
+        .figures("Buffers", counter(|measurement| measurement.buffers))
+        .figures("Rows scanned", counter(|measurement| rows_scanned(measurement).round()))
+        .figures("Round trips", counter(|measurement| measurement.round_trips));
+    page.table(match scored.operation.kind {
+        OperationKind::Query => table
+            .figures("Rows sent", counter(|measurement| measurement.rows_received))
+            .figures("Rows returned", counter(|measurement| measurement.rows_returned))
+            .figures("Bytes received", counter(|measurement| measurement.bytes_received.round())),
+        OperationKind::Write => table
+            .figures("Rows written", |score| score.measurement.rows_written.map(count))
+            .figures("HOT updates", |score| score.measurement.hot_share.map(percent))
+            .figures("WAL bytes", |score| score.measurement.wal_bytes.map(count))
+            .figures("With full-page images", |score| score.measurement.wal_bytes_after_checkpoint.map(count))
+            .figures("WAL a day", |score| {
+                score.measurement.wal_bytes.map(|wal| bytes(per_day(scored.operation, wal)))
+            }),
+    });
+}

@@ -1,0 +1,32 @@
+//! Each layout's tables, as a diagram, as DDL and as a file for psql.
+
+use itertools::Itertools;
+use persistbench_record::LayoutRecord;
+
+use crate::judged::Judged;
+use crate::markdown::Page;
+use crate::markup::{one_line, text};
+use crate::mermaid;
+
+pub fn write(page: &mut Page, judged: &Judged) {
+    let best_forms = judged.main.layouts.iter().filter(|key| !judged.is_as_shipped(key));
+    let layouts = best_forms.filter_map(|key| judged.main.layout(key)).collect_vec();
+    if layouts.is_empty() {
+        return;
+    }
+    page.heading(2, "Schemas");
+    for layout in layouts {
+        page.heading(3, &text(&layout.key.to_string()));
+        let ddl = layout.ddl.iter().map(|statement| format!("{statement};\n")).join("\n");
+        let path = page.attach("schema", &layout.key.layout, "sql", format!("{}\n\n{ddl}", comment(layout)));
+        page.block(format!("{} [{path}]({path}) creates it.", text(&layout.description)).trim_start());
+        if !layout.tables.is_empty() {
+            page.code("mermaid", &mermaid::diagram(&layout.tables));
+        }
+        page.details("DDL", |page| page.code("sql", &ddl));
+    }
+}
+
+fn comment(layout: &LayoutRecord) -> String {
+    one_line(&format!("-- {}: {}", layout.key, layout.description))
+}

@@ -1,0 +1,48 @@
+//! What each layout takes on disk.
+
+use itertools::Itertools;
+use persistbench_analysis::Storage;
+use persistbench_record::LayoutRecord;
+
+use crate::judged::Judged;
+use crate::markdown::{Page, Table};
+use crate::markup::text;
+use crate::numbers::{count, mib, percent};
+
+pub fn write(page: &mut Page, judged: &Judged) {
+    let layouts = judged.main.layouts.iter().filter_map(|key| judged.main.layout(key)).collect_vec();
+    if layouts.is_empty() {
+        return;
+    }
+    let name = |layout: &LayoutRecord| text(&layout.key.to_string());
+    page.heading(2, "Storage");
+    let table = Table::of(&layouts)
+        .words("Layout", |layout| name(layout))
+        .figures("Tables", |layout| count(layout.tables.len() as f64));
+    page.table(with_sizes(table, |layout| Storage::of(&layout.tables)));
+
+    let tables = || layouts.iter().flat_map(|layout| layout.tables.iter().map(move |table| (layout, table)));
+    page.table(
+        Table::of(tables().filter_map(|(layout, table)| Some((layout, table, table.documents?))))
+            .words("Documents in", |(layout, ..)| name(layout))
+            .words("Table", |(_, table, _)| text(&table.name))
+            .figures("Mean bytes", |(.., sizes)| count(sizes.mean_bytes))
+            .figures("Compressed", |(.., sizes)| percent(sizes.compressed_share))
+            .figures("Out of line", |(.., sizes)| percent(sizes.out_of_line_share)),
+    );
+    page.details("Every table", |page| {
+        let table = Table::of(tables())
+            .words("Layout", |(layout, _)| name(layout))
+            .words("Table", |(_, table)| text(&table.name))
+            .figures("Rows", |(_, table)| count(table.rows as f64));
+        page.table(with_sizes(table, |(_, table)| Storage::of(std::slice::from_ref(table))));
+    });
+}
+
+fn with_sizes<R>(table: Table<R>, storage: impl Fn(&R) -> Storage) -> Table<R> {
+    table
+        .figures("Heap, MiB", |row| mib(storage(row).heap_bytes))
+        .figures("Indexes, MiB", |row| mib(storage(row).index_bytes))
+        .figures("TOAST, MiB", |row| mib(storage(row).toast_bytes))
+        .figures("Total, MiB", |row| mib(storage(row).total_bytes()))
+}

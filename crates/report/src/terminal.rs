@@ -1,0 +1,87 @@
+//! The end of a run, for a terminal.
+
+use comfy_table::{CellAlignment, Table, presets};
+use itertools::Itertools;
+use persistbench_record::LayoutKey;
+
+use crate::judged::Judged;
+use crate::markup::{Markup, clipped, one_line, printable};
+use crate::recommendation::Recommendation;
+use crate::scorecard::entry;
+use crate::warnings::{caveats, wrong_answer_sentence, wrong_answers};
+
+const LINE_CHARS: usize = 100;
+/// With more columns than this, ratios are left to the report and names take several lines.
+const ROOMY_COLUMNS: usize = 4;
+
+/// Ends with what matters most, since that is what stays on the screen.
+pub fn summary(judged: &Judged) -> String {
+    let recommendation = Recommendation::of(judged, Markup::Plain);
+    let mut blocks = Vec::new();
+    if !judged.operations.is_empty() {
+        let legend = "Median latency in ms. * fastest, or not clearly slower. ! over budget.";
+        blocks.push(format!("{}\n{legend}", scorecard(judged)));
+    }
+    blocks.push(wrapped(&recommendation.answer.join(" "), ""));
+    if !recommendation.conditions.is_empty() {
+        let conditions =
+            recommendation.conditions.iter().map(|condition| wrapped(&format!("- {condition}"), "  "));
+        blocks.push(format!("What would change the answer:\n{}", conditions.format("\n")));
+    }
+    blocks.extend(caveats(judged.run, Markup::Plain).iter().map(|caveat| wrapped(caveat, "")));
+    blocks.extend(wrong_answers(judged.run).map(|(cell, mismatch)| {
+        let difference =
+            printable(&mismatch.to_string()).lines().map(|line| clipped(line, 4 * LINE_CHARS)).join("\n");
+        format!("{}\n{difference}", wrong_answer_sentence(cell, Markup::Plain))
+    }));
+    blocks.join("\n\n") + "\n"
+}
+
+fn scorecard(judged: &Judged) -> Table {
+    let layouts = &judged.main.layouts;
+    let roomy = layouts.len() <= ROOMY_COLUMNS;
+    let header = |key: &&LayoutKey| {
+        let name = one_line(&key.to_string());
+        if roomy { name } else { name.replace('-', "-\n").replace(' ', "\n") }
+    };
+    let mut table = Table::new();
+    table.load_style(presets::UTF8_BORDERS_ONLY);
+    table.set_header(std::iter::once("operation".into()).chain(layouts.iter().map(header)));
+    for scored in &judged.operations {
+        let cell = |key: &&LayoutKey| {
+            let entry = entry(judged, scored, key);
+            let ratio =
+                entry.slower_by.filter(|_| roomy).map(|ratio| format!("({ratio}) ")).unwrap_or_default();
+            let mark = if entry.over_budget {
+                '!'
+            } else if entry.leads {
+                '*'
+            } else {
+                ' '
+            };
+            format!("{ratio}{}{mark}", entry.value)
+        };
+        table.add_row(
+            std::iter::once(clipped(&one_line(&scored.operation.name), 40)).chain(layouts.iter().map(cell)),
+        );
+    }
+    for column in table.column_iter_mut().skip(1) {
+        column.set_cell_alignment(CellAlignment::Right);
+        column.set_padding((u16::from(roomy), 0));
+    }
+    table
+}
+
+fn wrapped(paragraph: &str, indent: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in paragraph.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + word.chars().count() < LINE_CHARS => {
+                line.extend([" ", word])
+            }
+            Some(_) => lines.push(format!("{indent}{word}")),
+            None => lines.push(word.into()),
+        }
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,41 @@
+//! What a reader must know before trusting any figure.
+
+use persistbench_record::{Cell, Mismatch, Outcome, Run};
+
+use crate::markup::Markup;
+
+/// From every trial.
+pub fn wrong_answers(run: &Run) -> impl Iterator<Item = (&Cell, &Mismatch)> {
+    run.results.iter().filter_map(|cell| match &cell.outcome {
+        Outcome::WrongAnswer(mismatch) => Some((cell, mismatch)),
+        Outcome::Measured(_) | Outcome::Unsupported { .. } => None,
+    })
+}
+
+pub fn wrong_answer_sentence(cell: &Cell, markup: Markup) -> String {
+    format!(
+        "{} gave a wrong answer to {}, with {}:",
+        markup.name(&cell.key),
+        markup.name(&cell.operation),
+        crate::numbers::counted(cell.aggregates as f64, "aggregate")
+    )
+}
+
+pub fn caveats(run: &Run, markup: Markup) -> Vec<String> {
+    let mut caveats = Vec::new();
+    if run.quick {
+        caveats.push(format!(
+            "{} It used little data and few rounds, so intervals are wide. Run without {} before deciding.",
+            markup.strong("This is a first look."),
+            markup.name("--quick")
+        ));
+    }
+    if !run.environment.optimised_build {
+        caveats.push(format!(
+            "{} Decoding is many times too slow, which distorts every comparison. Build with {}.",
+            markup.strong("This was a debug build."),
+            markup.name("--release")
+        ));
+    }
+    caveats
+}
