@@ -8,6 +8,9 @@ use persistbench_record::{LayoutKey, Operation};
 
 use crate::{Comparison, Cost, Verdict};
 
+/// A rate this many times the stated one, or its reciprocal, describes some other application.
+pub const FURTHEST_FLIP: f64 = 1000.0;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     Above,
@@ -43,6 +46,7 @@ pub(crate) fn flips<'a>(
     (0..operations)
         .cartesian_product([Direction::Above, Direction::Below])
         .filter_map(|(operation, direction)| flip(contenders, leaders, operation, direction, noise_band))
+        .filter(|flip| flip.factor() <= FURTHEST_FLIP)
         .sorted_by(|a, b| a.factor().total_cmp(&b.factor()))
         .collect()
 }

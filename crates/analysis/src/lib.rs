@@ -25,7 +25,7 @@ pub use budget::{BudgetCheck, BudgetStatus};
 pub use comparison::{Comparison, NOISE_BAND, Verdict, compare};
 pub use cost::{Charge, Cost};
 pub use findings::{Finding, does_nothing, findings, layouts_planned_alike};
-pub use flips::{Direction, Flip};
+pub use flips::{Direction, FURTHEST_FLIP, Flip};
 pub use footprint::{Footprint, Storage, per_day};
 pub use growth::{BudgetBreak, Growth, GrowthPoint, Shape, growth};
 pub use latency::{FEWEST_FOR_P95, Latency};

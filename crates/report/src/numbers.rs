@@ -31,7 +31,7 @@ pub fn ms(us: f64) -> String {
 }
 
 pub fn times(ratio: f64) -> String {
-    format!("{}×", decimal(ratio, if ratio >= 2.0 { 2 } else { 3 }))
+    format!("{}×", decimal(ratio, if (1.0..10.0).contains(&ratio) { 3 } else { 2 }))
 }
 
 pub fn percent(share: f64) -> String {
@@ -105,7 +105,7 @@ mod tests {
             ["0", "0.25", "12", "100", "1,000", "119,798", "-1,234,567", "–"]
         );
         assert_eq!([62.4, 1500.0, 263_400.0].map(ms), ["0.062", "1.50", "263"]);
-        assert_eq!([1.049, 2.84, 38.6].map(times), ["1.05×", "2.8×", "39×"]);
+        assert_eq!([1.049, 2.84, 38.6].map(times), ["1.05×", "2.84×", "39×"]);
         assert_eq!([0.0, 0.0001, 0.5, 0.9999, 1.0].map(percent), ["0%", "0.1%", "50%", "99.9%", "100%"]);
         assert_eq!([980_392.0, 0.2222, 0.0].map(roughly), ["980,000", "0.22", "0"]);
         assert_eq!([150.0, 1536.0].map(bytes), ["150 B", "1.5 KiB"]);

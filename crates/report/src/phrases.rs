@@ -41,7 +41,7 @@ impl Markup {
             Survival::LeadHeld => "the lead held, but layouts behind it changed places".into(),
             Survival::TieChanged => self.lead(ranking),
             Survival::Overturned => {
-                format!("{}, as {}", self.strong("the answer changes"), self.lead(ranking))
+                format!("{}: {}", self.strong("the answer changes"), self.lead(ranking))
             }
             Survival::Unknown => "too little was measured to compare the rankings".into(),
         }
@@ -57,6 +57,15 @@ impl Markup {
 
     pub fn leaders(self, ranking: &Ranking) -> String {
         self.names(ranking.leaders().iter().map(|leader| leader.key))
+    }
+
+    /// To end a title with; empty where the scenario has no alternatives.
+    pub fn with_chosen(self, ranking: &Ranking) -> String {
+        if ranking.workload.chosen.is_empty() {
+            String::new()
+        } else {
+            format!(", with {}", self.chosen(ranking))
+        }
     }
 
     /// Empty where the scenario has no alternatives.

@@ -8,8 +8,8 @@ use crate::markup::clipped;
 use crate::numbers::{bytes, count, counted, ms, percent, roughly};
 
 const MOST_LINES: usize = 12;
-/// Of a line's indent, step and table together. Three trees then fit across a page.
-const LABEL_CHARS: usize = 30;
+/// Of a line's indent, step and table together. Three trees in small type then fit across a page.
+const LABEL_CHARS: usize = 31;
 const DEEPEST_INDENT: usize = 8;
 
 /// Plain text: a line for each step, with the rows that it gave.

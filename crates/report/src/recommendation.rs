@@ -1,7 +1,7 @@
 //! The verdict in plain sentences: what to pick, by how much, and what would change that.
 
 use itertools::Itertools;
-use persistbench_analysis::{Footprint, LIGHT_US_PER_S, Placing, Ranking, does_nothing};
+use persistbench_analysis::{FURTHEST_FLIP, Footprint, LIGHT_US_PER_S, Placing, Ranking, does_nothing};
 
 use crate::judged::Judged;
 use crate::markup::{Markup, listed};
@@ -13,7 +13,7 @@ const MOST_RIVALS: usize = 2;
 const MOST_FLIPS: usize = 2;
 
 pub struct Recommendation {
-    /// Sentences, the pick first.
+    /// Paragraphs: the pick and its margin, then what qualifies it.
     pub answer: Vec<String>,
     /// What would change the answer.
     pub conditions: Vec<String>,
@@ -38,6 +38,17 @@ impl Words<'_, '_> {
         if let Some(first) = ranking.placings.first() {
             sentences.push(self.margin(ranking, first));
             sentences.extend(self.cause(ranking, first));
+        }
+        [sentences, self.remarks(ranking)]
+            .iter()
+            .filter(|sentences| !sentences.is_empty())
+            .map(|sentences| sentences.join(" "))
+            .collect()
+    }
+
+    fn remarks(&self, ranking: &Ranking) -> Vec<String> {
+        let mut sentences = Vec::new();
+        if let Some(first) = ranking.placings.first() {
             sentences.extend(self.separators(ranking));
             sentences.extend(self.as_shipped(ranking, first));
             sentences.extend(self.load(ranking, first));
@@ -65,12 +76,16 @@ impl Words<'_, '_> {
                 "No recommendation: no operation with a rate above zero was measured.".into()
             }
             0 => "No layout can be recommended.".into(),
-            1 if self.judged.main.layouts.iter().map(|key| &key.layout).all_equal() => {
+            1 if self.has_one_layout() => {
                 format!("Only {leaders} was measured, so there is nothing to choose between.")
             }
             1 => format!("Pick {leaders}{proviso}."),
             _ => format!("No clear difference between {leaders}{proviso}."),
         }
+    }
+
+    fn has_one_layout(&self) -> bool {
+        self.judged.main.layouts.iter().map(|key| &key.layout).all_equal()
     }
 
     fn margin(&self, ranking: &Ranking, first: &Placing) -> String {
@@ -107,7 +122,7 @@ impl Words<'_, '_> {
         let rival = *ranking.trailers().first()?;
         let (operation, excess) = rival.cost.largest_excess(&first.cost)?;
         Some(format!(
-            "{} loses most on {}: {} ms a second.",
+            "{} loses most on {}, by {} ms a second.",
             self.markup.name(rival.key),
             self.markup.name(&operation.name),
             ms(excess)
@@ -190,17 +205,23 @@ impl Words<'_, '_> {
     }
 
     fn conditions(&self) -> Vec<String> {
+        if self.has_one_layout() {
+            return Vec::new();
+        }
         let headline = self.judged.headline();
         let mut conditions =
             self.judged.rankings[1..].iter().map(|other| self.alternative(other)).collect_vec();
         conditions.extend(headline.flips.iter().take(MOST_FLIPS).map(|flip| self.markup.flip(flip)));
         if headline.flips.is_empty() && !headline.trailers().is_empty() {
-            conditions.push("No change to any one rate makes another layout the cheapest.".into());
+            conditions.push(format!(
+                "No one rate, raised or lowered up to {} times, makes another layout the cheapest.",
+                count(FURTHEST_FLIP)
+            ));
         }
         for retest in &self.judged.retests {
             let (ranking, survival) = &retest.rankings[0];
             conditions.push(format!(
-                "{}: {}.",
+                "{}, {}.",
                 retest_name(retest.kind),
                 self.markup.survival(ranking, *survival)
             ));
@@ -225,11 +246,13 @@ impl Words<'_, '_> {
                 times(next.against_first.ratio.estimate)
             )
         });
+        let same = other.leading_layouts() == self.judged.headline().leading_layouts();
         let light = (other.is_too_light() && !self.judged.headline().is_too_light())
             .then(|| ". That is too light for the choice to matter".to_string());
         format!(
-            "With {}: {}{}.",
+            "With {}, the answer {}: {}{}.",
             listed(swaps),
+            if same { "holds" } else { "changes" },
             self.markup.lead(other),
             [total, margin, light].iter().flatten().join("")
         )

@@ -22,7 +22,7 @@ pub fn summary(judged: &Judged) -> String {
         let legend = "Median latency in ms. * fastest, or not clearly slower. ! over budget.";
         blocks.push(format!("{}\n{legend}", scorecard(judged)));
     }
-    blocks.push(wrapped(&recommendation.answer.join(" "), ""));
+    blocks.extend(recommendation.answer.iter().map(|paragraph| wrapped(paragraph, "")));
     if !recommendation.conditions.is_empty() {
         let conditions =
             recommendation.conditions.iter().map(|condition| wrapped(&format!("- {condition}"), "  "));

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use persistbench_record::{LayoutKey, Run};
 
+use super::column_header;
 use super::operation::anchor;
 use crate::judged::{Judged, Scored};
 use crate::markdown::{Page, Table};
@@ -20,7 +21,7 @@ pub fn write(page: &mut Page, judged: &Judged) {
         page.block(format!("> {caveat}"));
     }
     let recommendation = Recommendation::of(judged, Markup::Markdown);
-    page.block(recommendation.answer.join(" "));
+    page.block(recommendation.answer.join("\n\n"));
     if !recommendation.conditions.is_empty() {
         page.block("What would change the answer:");
         page.bullets(recommendation.conditions);
@@ -61,7 +62,7 @@ fn write_scorecard(page: &mut Page, judged: &Judged) {
         .words("Median, ms", name)
         .figures("Per second", |(_, scored)| count(scored.operation.per_second));
     for key in &judged.main.layouts {
-        table = table.figures(&text(&key.to_string()), |(_, scored)| cell(judged, scored, key));
+        table = table.figures(&column_header(judged, key), |(_, scored)| cell(judged, scored, key));
     }
     page.table(table);
 
@@ -86,5 +87,5 @@ fn cell(judged: &Judged, scored: &Scored, key: &LayoutKey) -> String {
     let value = if entry.leads { format!("**{}**", entry.value) } else { entry.value };
     let notes =
         [entry.slower_by, entry.over_budget.then(|| "over budget".into())].iter().flatten().join(", ");
-    if notes.is_empty() { value } else { format!("{value} <sub>{notes}</sub>") }
+    if notes.is_empty() { value } else { format!("{value}<br><sub>{notes}</sub>") }
 }

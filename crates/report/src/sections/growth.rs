@@ -35,7 +35,7 @@ pub fn write(page: &mut Page, judged: &Judged) {
     page.block("How the median grew over the last step in size. In brackets is the exponent: 0 is flat, 1 is linear.");
     let mut table = Table::of(&operations).words("Operation", |grown| text(&grown.operation.name));
     for key in &judged.main.layouts {
-        table = table.words(&text(&key.to_string()), |grown| grown.of(key).map(shape));
+        table = table.words(&super::column_header(judged, key), |grown| grown.of(key).map(shape));
     }
     page.table(table);
 

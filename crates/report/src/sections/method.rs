@@ -122,7 +122,7 @@ fn environment(judged: &Judged) -> Vec<String> {
     facts.extend(coldest.map(|(scored, score)| {
         let (size, share) = (bytes(server.cache_bytes as f64), score.measurement.cache_hit_share);
         if share >= WELL_CACHED {
-            format!("The server's cache of {size} served {} of the buffers or more, in every cell.", percent(share))
+            format!("The server's cache of {size} served {} of the buffers in the cell where it did worst.", percent(share))
         } else {
             format!(
                 "The server's cache of {size} served **only {}** of the buffers for {} on {}, so timings include \

@@ -13,8 +13,8 @@ use crate::markdown::{Page, Table};
 use crate::markup::{Markup, code, text};
 use crate::numbers::{bytes, count, ms, percent, rate, times, with_range};
 
-/// With fewer layouts, the table is read as quickly as a chart.
-const FEWEST_FOR_A_CHART: usize = 4;
+/// From this many layouts on, an operation gets a chart and its counters are folded away.
+const MANY_LAYOUTS: usize = 4;
 
 /// By position, because names need not make valid or distinct anchors.
 pub fn anchor(index: usize) -> String {
@@ -32,20 +32,25 @@ pub fn write_all(page: &mut Page, judged: &Judged) {
     ));
     for alike in layouts_planned_alike(&judged.main) {
         page.block(format!(
-            "{} run every operation with the same plan shape, so this model gives little reason to prefer one.",
+            "{} run every operation with the same plan shape.",
             Markup::Markdown.names(alike)
         ));
     }
     for (index, scored) in judged.operations.iter().enumerate() {
         page.heading(3, &format!(r#"<a id="{}"></a>{}"#, anchor(index), text(&scored.operation.name)));
         write_introduction(page, judged, scored);
-        if scored.scores.len() >= FEWEST_FOR_A_CHART {
+        let crowded = scored.scores.len() >= MANY_LAYOUTS;
+        if crowded {
             let name = &scored.operation.name;
             let title = format!("{name}: median latency in ms (log scale)");
             page.chart(&format!("latency-{name}"), &title, charts::latency::draw(&title, scored));
         }
         write_latencies(page, scored);
-        write_counters(page, scored);
+        if crowded {
+            page.details("Buffers, rows and bytes", |page| write_counters(page, scored));
+        } else {
+            write_counters(page, scored);
+        }
         super::plans::write(page, judged, scored.operation);
     }
 }

@@ -51,7 +51,7 @@ fn side_by_side(panels: &[Panel]) -> String {
     let body = |panel: &Panel| {
         let tree = panel.tree.iter().map(|line| html(line)).join("\n");
         let findings = panel.findings.iter().map(|finding| format!("\n<p>{}</p>", html(finding))).join("");
-        format!("<td valign=\"top\"><pre>\n{tree}</pre>{findings}</td>")
+        format!("<td valign=\"top\"><pre><sub>{tree}</sub></pre>{findings}</td>")
     };
     format!(
         "<table>\n<tr>{}</tr>\n<tr>\n{}\n</tr>\n</table>",

@@ -37,11 +37,7 @@ pub fn write(page: &mut Page, judged: &Judged) {
 }
 
 pub fn chart(page: &mut Page, ranking: &Ranking) {
-    let chosen = Markup::Plain.chosen(ranking);
-    let title = format!(
-        "Milliseconds for each second of the workload{}{chosen}",
-        if chosen.is_empty() { "" } else { ", with " }
-    );
+    let title = format!("Milliseconds for each second of the workload{}", Markup::Plain.with_chosen(ranking));
     if let Some(svg) = charts::workload::draw(&title, ranking) {
         page.chart("workload", &title, svg);
     }

@@ -1,0 +1,171 @@
+//! Invented runs of a travel seller's scenario, with figures like those of a real server.
+
+mod layouts;
+mod measurements;
+
+use persistbench_record::*;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Document,
+    PrivateFields,
+    Plain,
+}
+
+#[derive(Clone, Copy)]
+struct Form {
+    name: &'static str,
+    family: Family,
+    tuned: bool,
+    /// How much slower than its family it polls and writes.
+    poll_factor: f64,
+    write_factor: f64,
+}
+
+const fn form(name: &'static str, family: Family, tuned: bool, poll_factor: f64, write_factor: f64) -> Form {
+    Form { name, family, tuned, poll_factor, write_factor }
+}
+
+const FORMS: [Form; 9] = [
+    form("plain", Family::Plain, false, 1.0, 1.0),
+    form("document", Family::Document, false, 1.0, 1.0),
+    form("private-fields", Family::PrivateFields, false, 1.0, 1.0),
+    form("plain", Family::Plain, true, 1.0, 1.05),
+    form("document", Family::Document, true, 1.0, 1.3),
+    form("private-fields", Family::PrivateFields, true, 1.0, 1.05),
+    form("document-scan", Family::Document, true, 14.0, 1.0),
+    form("document-promoted", Family::Document, true, 1.02, 1.25),
+    form("document-side-table", Family::Document, true, 1.5, 1.8),
+];
+
+impl Form {
+    fn key(self) -> LayoutKey {
+        LayoutKey { layout: self.name.into(), tuned: self.tuned }
+    }
+}
+
+pub fn one_layout() -> Run {
+    run(&FORMS[..1], &[(TrialKind::Main, 50_000)])
+}
+
+pub fn three_layouts() -> Run {
+    run(&FORMS[..3], &[(TrialKind::Main, 50_000)])
+}
+
+/// With every kind of trial.
+pub fn nine_layouts() -> Run {
+    run(
+        &FORMS,
+        &[
+            (TrialKind::Main, 50_000),
+            (TrialKind::Growth, 500),
+            (TrialKind::Growth, 5_000),
+            (TrialKind::Stretched { factor: 4.0 }, 50_000),
+            (TrialKind::Aged { writes: 100_000 }, 50_000),
+        ],
+    )
+}
+
+pub fn mismatch() -> Outcome {
+    Outcome::WrongAnswer(Mismatch {
+        parameters: ":id = 7".into(),
+        expected_rows: 3,
+        actual_rows: 2,
+        row: 3,
+        expected: Some(r#"{"id":9,"fulfilled":null}"#.into()),
+        actual: None,
+    })
+}
+
+fn run(forms: &[Form], trials: &[(TrialKind, u64)]) -> Run {
+    let operations = operations();
+    let mut results = Vec::new();
+    for (trial, &(kind, aggregates)) in trials.iter().enumerate() {
+        for operation in &operations {
+            for &form in forms {
+                let measurement =
+                    measurements::measure(operation, form, kind, aggregates, results.len() as u64);
+                let outcome = Outcome::Measured(Box::new(measurement));
+                results.push(Cell {
+                    operation: operation.name.clone(),
+                    key: form.key(),
+                    trial,
+                    aggregates,
+                    outcome,
+                });
+            }
+        }
+    }
+    let trial = |&(kind, aggregates): &(TrialKind, u64)| Trial {
+        kind,
+        aggregates,
+        load_s: 5.8,
+        data: layouts::data(),
+        layouts: forms.iter().map(|&form| layouts::layout(form, kind, aggregates)).collect(),
+        tuning: Vec::new(),
+    };
+    Run {
+        format: FORMAT,
+        scenario: ScenarioInfo {
+            name: "deadlines".into(),
+            title: Some("Which deadlines are unfulfilled?".into()),
+            seed: 1,
+            now: "2027-01-01T00:00:00Z".into(),
+        },
+        command: "persistbench bench deadlines".into(),
+        started_at: "2027-01-02T09:30:00Z".into(),
+        elapsed_s: 84.2,
+        quick: false,
+        method: Method { noise_band: 0.05, rewritten_share: 0.1, rtt_us: None },
+        environment: environment(),
+        trials: trials.iter().map(trial).collect(),
+        operations,
+        results,
+        not_tested: vec!["Data larger than the server's cache.".into()],
+    }
+}
+
+fn operations() -> Vec<Operation> {
+    let operation = |name: &str, kind, definition: &str, per_second| Operation {
+        name: name.into(),
+        kind,
+        definition: definition.into(),
+        per_second,
+        budget_us: None,
+        instead_of: None,
+    };
+    let due = "from Deadline where fulfilled is null and due_at <= now() order by due_at limit 50";
+    vec![
+        operation("find_unfulfilled", OperationKind::Query, "from Deadline where fulfilled is null", 0.2),
+        Operation {
+            budget_us: Some(50_000.0),
+            instead_of: Some("find_unfulfilled".into()),
+            ..operation("find_due", OperationKind::Query, due, 0.2)
+        },
+        operation("load_reservation", OperationKind::Query, "from Reservation where id = :id", 50.0),
+        operation(
+            "fulfil_deadline",
+            OperationKind::Write,
+            "update Deadline set fulfilled = true where id = :id",
+            2.0,
+        ),
+    ]
+}
+
+fn environment() -> Environment {
+    let setting = |(name, value): (&str, &str)| Setting { name: name.into(), value: value.into() };
+    Environment {
+        tool_version: "0.1.0".into(),
+        os: "Debian 12".into(),
+        cpu: "AMD EPYC 7B13".into(),
+        cores: 2,
+        memory_bytes: 8 << 30,
+        optimised_build: true,
+        server: ServerInfo {
+            version: "PostgreSQL 15.18".into(),
+            origin: "a throwaway cluster from installed binaries, over a Unix socket".into(),
+            cache_bytes: 2 << 30,
+            settings: [("fsync", "on"), ("jit", "off"), ("shared_buffers", "2GB")].map(setting).into(),
+        },
+    }
+}

@@ -1,0 +1,79 @@
+//! What people read.
+
+use insta::assert_snapshot;
+use persistbench_record::{Outcome, Run};
+use persistbench_report::{render, terminal_summary};
+
+use crate::{report, sample};
+
+/// From `heading` up to the next heading of the second level.
+fn section(report: &str, heading: &str) -> String {
+    let from = &report[report.find(heading).expect("the section is there")..];
+    from.split("\n## ").next().unwrap_or(from).into()
+}
+
+fn file(run: &Run, path: &str) -> String {
+    render(run).into_iter().find(|file| file.path == path).expect("the file is there").contents
+}
+
+#[test]
+fn whole_report_of_three_layouts() {
+    assert_snapshot!(report(&sample::three_layouts()));
+}
+
+#[test]
+fn first_screen_growth_and_retests_of_nine_layouts() {
+    let report = report(&sample::nine_layouts());
+    assert_snapshot!(["# ", "## Growth", "## Does the"].map(|heading| section(&report, heading)).join("\n"));
+}
+
+#[test]
+fn terminal_for_one_three_and_nine_layouts() {
+    let runs = [sample::one_layout(), sample::three_layouts(), sample::nine_layouts()];
+    assert_snapshot!(runs.each_ref().map(terminal_summary).join("\n"));
+}
+
+#[test]
+fn first_screen_chart() {
+    assert_snapshot!(file(&sample::three_layouts(), "charts/workload.svg"));
+}
+
+#[test]
+fn a_wrong_answer_leads_and_caveats_follow() {
+    let mut run = sample::three_layouts();
+    run.results[0].outcome = sample::mismatch();
+    run.results[1].outcome = Outcome::Unsupported { reason: "It has no such operator.".into() };
+    (run.quick, run.environment.optimised_build, run.method.rtt_us) = (true, false, Some(1000.0));
+    let report = report(&run);
+    assert_snapshot!(report.split("## The whole workload").next().unwrap());
+    assert!(terminal_summary(&run).contains("row 3 differs first"));
+}
+
+#[test]
+fn changing_only_the_rates_changes_the_recommendation() {
+    let mut run = sample::three_layouts();
+    assert!(report(&run).contains("**Pick `plain`"));
+    run.operations[2].per_second = 2000.0;
+    assert!(report(&run).contains("**Pick `document`"));
+}
+
+#[test]
+fn a_schema_file_holds_the_tuned_form() {
+    assert_snapshot!(file(&sample::nine_layouts(), "schema/document.sql"), @r#"
+    -- document (tuned): One jsonb value for each aggregate.
+
+    CREATE TABLE reservation (
+      "id" uuid,
+      "data" jsonb
+    );
+
+    CREATE INDEX tuned ON reservation (id);
+    "#);
+}
+
+#[test]
+fn durability_is_claimed_only_while_the_settings_give_it() {
+    let mut run = sample::one_layout();
+    run.environment.server.settings[0].value = "off".into();
+    assert!(report(&run).contains("**not durable** with `fsync` off"));
+}
