@@ -1,1 +1,27 @@
-//! Scenario files, their data and the evaluator that defines right answers.
+//! Scenario files, their data, and the evaluator that defines right answers.
+//!
+//! A [`Scenario`] is the checked form of a user's file. A [`Dataset`] streams its aggregates, [`draw`]
+//! takes parameters from them, and [`eval`] works out what every store must answer. Nothing here knows
+//! of databases.
+
+mod data;
+pub mod draw;
+pub mod eval;
+mod expr;
+mod generate;
+pub mod json;
+mod model;
+mod problem;
+mod scenario;
+pub mod time;
+mod value;
+mod workload;
+
+pub use data::{Batch, Dataset, Sizing};
+pub use expr::{AggregateFn, Anchor, ArithmeticOp, CompareOp, Expr, ExprKind, Path, Type};
+pub use generate::mix;
+pub use model::{Field, Item, Model, ObjectType, Place, PlaceId, ScalarType, TypeId};
+pub use problem::{InputError, suggest};
+pub use scenario::Scenario;
+pub use value::{Interval, Value};
+pub use workload::*;

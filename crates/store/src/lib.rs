@@ -1,1 +1,135 @@
-//! What the harness asks of a database.
+//! What the harness asks of a database. One [`Store`] is one layout with its data loaded.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use persistbench_model::eval::Row;
+use persistbench_model::{Arguments, InputError, Operation, Value};
+use persistbench_record::{Coupling, LayoutKey, LayoutRecord, Statement};
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// This store cannot give the operation its meaning. The run goes on without the cell.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The scenario or the command line asks for something that the database refuses.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Input(#[from] InputError),
+    /// The server or the connection failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[async_trait(?Send)]
+pub trait Store {
+    fn key(&self) -> LayoutKey;
+
+    fn prepare<'a>(&'a self, operation: &'a Operation) -> Result<Box<dyn Prepared + 'a>>;
+
+    /// Those of these aggregates that exist, in any order.
+    async fn fetch(&self, keys: &[AggregateKey]) -> Result<Vec<Stored>>;
+
+    /// Deletes the aggregates with these keys, and then stores those given as new.
+    async fn replace(&self, keys: &[AggregateKey], with: &[&Stored]) -> Result<()>;
+
+    /// The schema, and the room that it takes now.
+    async fn describe(&self) -> Result<LayoutRecord>;
+
+    /// What a server does by itself between writes: reclaims room and refreshes statistics where
+    /// enough has changed.
+    async fn maintain(&self) -> Result<()>;
+
+    /// Forces a checkpoint. False where that is not ours to do.
+    async fn checkpoint(&self) -> Result<bool>;
+}
+
+/// One operation, compiled for one store.
+#[async_trait(?Send)]
+pub trait Prepared {
+    /// A write is one durable transaction.
+    async fn execute(&self, request: &Request) -> Result<Execution>;
+
+    /// Executes between two readings of the server's counters.
+    async fn count(&self, request: &Request) -> Result<(Execution, Counters)>;
+
+    /// The statements that `execute` runs, with the plans that they now get. Changes nothing.
+    async fn explain(&self, request: &Request) -> Result<Vec<Statement>>;
+
+    fn coupling(&self) -> Coupling;
+}
+
+/// What the application would have in hand for one execution.
+pub struct Request<'a> {
+    pub arguments: &'a Arguments,
+    /// An insert's aggregate, or each appended item, with the id of the instance that gets it.
+    pub new_objects: &'a [(Value, Value)],
+    /// For load-change-save: the application's change to a loaded aggregate.
+    pub change: &'a dyn Fn(&Stored) -> Changed,
+}
+
+pub struct Changed {
+    /// Instances that met the write's condition.
+    pub matched: u64,
+    /// `None` to delete it.
+    pub after: Option<Value>,
+}
+
+impl<'a> Request<'a> {
+    pub fn query(arguments: &'a Arguments) -> Request<'a> {
+        Request { arguments, new_objects: &[], change: &|stored| Changed { matched: 0, after: Some(stored.value.clone()) } }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AggregateKey {
+    /// Index into `Model::aggregates`.
+    pub aggregate: usize,
+    pub id: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stored {
+    /// Index into `Model::aggregates`.
+    pub aggregate: usize,
+    pub value: Value,
+    /// 1 when first stored.
+    pub version: i64,
+}
+
+impl Stored {
+    pub fn key(&self) -> AggregateKey {
+        AggregateKey { aggregate: self.aggregate, id: self.value.id().clone() }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Execution {
+    /// A query's answer.
+    pub rows: Vec<Row>,
+    /// The instances that a write changed.
+    pub changed: u64,
+    /// From sending each request until its last row arrived.
+    pub wait: Duration,
+    /// The client's own work: decoding and, for a write, encoding.
+    pub decode: Duration,
+    pub round_trips: u64,
+    pub rows_received: u64,
+    pub bytes_received: u64,
+}
+
+/// What one execution cost the server.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Counters {
+    pub buffers: u64,
+    pub buffers_hit: u64,
+    pub toast_buffers: u64,
+    pub rows_written: u64,
+    pub updates: u64,
+    pub hot_updates: u64,
+    pub wal_bytes: u64,
+    pub commit: Duration,
+}

@@ -1,0 +1,232 @@
+//! A scenario's aggregates at a chosen size, streamed in parallel and never held whole.
+
+mod file;
+mod records;
+mod unique;
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+pub(crate) use self::records::open_text;
+use crate::eval::Scope;
+use crate::generate::{Generator, Run};
+use crate::model::{Item, Model, TypeId};
+use crate::problem::{InputError, Problem};
+use crate::scenario::{Scenario, Supply};
+use crate::value::Value;
+
+pub(crate) const MAX_AGGREGATES: u64 = 1_000_000_000;
+/// Small enough to stay in a core's cache while it is encoded.
+const BYTES_PER_BATCH: f64 = 256e3;
+const BATCHES_PER_THREAD: usize = 8;
+
+/// How much data, against what the scenario says.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Sizing {
+    AsWritten,
+    /// This many aggregates, shared among the types in the scenario's proportions.
+    Total(u64),
+    AtMost(u64),
+    /// This many of one aggregate type, and none of the others.
+    Only { aggregate: usize, count: Option<u64> },
+}
+
+/// Consecutive aggregates of one type.
+pub struct Batch {
+    /// Index into `Model::aggregates`.
+    pub aggregate: usize,
+    pub first: u64,
+    pub values: Vec<Value>,
+}
+
+impl Batch {
+    pub fn numbered(&self) -> impl Iterator<Item = (u64, &Value)> {
+        (self.first..).zip(&self.values)
+    }
+}
+
+pub struct Dataset {
+    pub scenario: Arc<Scenario>,
+    /// In the order of `Model::aggregates`.
+    pub counts: Vec<u64>,
+    mean_bytes: Vec<f64>,
+    generator: Generator,
+    attempts: unique::Attempts,
+}
+
+impl Dataset {
+    /// Reads every data file once to check it.
+    pub fn new(scenario: Arc<Scenario>, sizing: Sizing) -> Result<Dataset, InputError> {
+        Dataset::stretched(scenario, sizing, 1.0)
+    }
+
+    /// With generated lists and text `stretch` times as long.
+    pub fn stretched(scenario: Arc<Scenario>, sizing: Sizing, stretch: f64) -> Result<Dataset, InputError> {
+        let locate = |problem| scenario.source.locate(problem);
+        let mut survey = file::Survey::new(&scenario.model);
+        let (mut written, mut file_means) = (Vec::new(), Vec::new());
+        for (ty, supply) in scenario.model.aggregates.iter().zip(&scenario.supplies) {
+            let (count, mean) = match supply {
+                Supply::Generated(count) => (*count, None),
+                Supply::File { path, span } if !path.is_file() => {
+                    let message = format!("there is no file {}; its path is relative to the scenario", path.display());
+                    return Err(locate(Problem::new(span.clone(), message)));
+                }
+                Supply::File { path, .. } => {
+                    let size = survey.check(*ty, path)?;
+                    (size.records, Some(size.bytes as f64 / size.records.max(1) as f64))
+                }
+            };
+            written.push(count);
+            file_means.push(mean);
+        }
+        let counts = scaled(&written, sizing);
+        for ((supply, count), available) in scenario.supplies.iter().zip(&counts).zip(&written) {
+            if let Supply::File { span, .. } = supply
+                && count > available
+            {
+                let message = format!("--rows needs {count} aggregates from this file, and it has {available}; ask for fewer");
+                return Err(locate(Problem::new(span.clone(), message)));
+            }
+        }
+        if counts.iter().sum::<u64>() > MAX_AGGREGATES {
+            return Err(InputError::new(&scenario.source.name, "more aggregates than the limit of a billion; ask for fewer"));
+        }
+        let generator = Generator::new(scenario.clone(), &counts, stretch, &survey.observed).map_err(locate)?;
+        let mean_bytes = (scenario.model.aggregates.iter().zip(file_means))
+            .map(|(ty, mean)| mean.map_or_else(|| generator.expected_bytes(*ty).map_err(locate), Ok))
+            .collect::<Result<_, _>>()?;
+        let mut dataset = Dataset { scenario, counts, mean_bytes, generator, attempts: Default::default() };
+        dataset.attempts = unique::find_attempts(&dataset)?;
+        Ok(dataset)
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.scenario.model
+    }
+
+    pub fn total(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    pub fn is_from_file(&self, aggregate: usize) -> bool {
+        matches!(self.scenario.supplies[aggregate], Supply::File { .. })
+    }
+
+    /// Roughly the size of everything as JSON.
+    pub fn expected_bytes(&self) -> u64 {
+        self.counts.iter().zip(&self.mean_bytes).map(|(count, mean)| *count as f64 * mean).sum::<f64>() as u64
+    }
+
+    /// Runs `map` over the aggregates of one type on every core, and hands its results to `consume` in order.
+    pub fn scan<T: Send, E: From<InputError>>(
+        &self,
+        aggregate: usize,
+        map: impl Fn(Batch) -> T + Sync,
+        mut consume: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (ty, count) = (self.model().aggregates[aggregate], self.counts[aggregate]);
+        let size = (BYTES_PER_BATCH / self.mean_bytes[aggregate].max(64.0)).ceil() as usize;
+        let Supply::File { path, .. } = &self.scenario.supplies[aggregate] else {
+            let batch = |first: u64| {
+                let values = (first..count.min(first + size as u64)).map(|index| self.generate(aggregate, index));
+                map(Batch { aggregate, first, values: values.collect() })
+            };
+            let mut firsts = (0..count).step_by(size).peekable();
+            while firsts.peek().is_some() {
+                let wave: Vec<_> = firsts.by_ref().take(BATCHES_PER_THREAD * rayon::current_num_threads()).collect();
+                wave.into_par_iter().map(batch).collect::<Vec<_>>().into_iter().try_for_each(&mut consume)?;
+            }
+            return Ok(());
+        };
+        let mut read = 0;
+        file::for_each_wave(path, count, |wave| {
+            let batches = wave.par_chunks(size).enumerate().map(|(nth, records)| {
+                let first = read + (nth * size) as u64;
+                let values = (first..).zip(records).map(|(index, record)| {
+                    let mut value = file::parse(self.model(), ty, path, record)?;
+                    self.fill_ids(ty, &mut value, &mut self.generator.run(aggregate, index, 0));
+                    Ok(value)
+                });
+                Ok(map(Batch { aggregate, first, values: values.collect::<Result<_, InputError>>()? }))
+            });
+            let results: Vec<Result<T, InputError>> = batches.collect();
+            read += wave.len() as u64;
+            results.into_iter().try_for_each(|result| consume(result?))
+        })
+    }
+
+    /// `scan` over every aggregate type in turn.
+    pub fn scan_all<T: Send, E: From<InputError>>(
+        &self,
+        map: impl Fn(Batch) -> T + Sync,
+        mut consume: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        (0..self.counts.len()).try_for_each(|aggregate| self.scan(aggregate, &map, &mut consume))
+    }
+
+    /// Generated aggregate number `index`.
+    pub fn generate(&self, aggregate: usize, index: u64) -> Value {
+        self.generate_attempt(aggregate, index, self.attempts.get(&(aggregate, index)).copied().unwrap_or(0))
+    }
+
+    fn generate_attempt(&self, aggregate: usize, index: u64, attempt: u32) -> Value {
+        self.generator.run(aggregate, index, attempt).object(self.model().aggregates[aggregate], None)
+    }
+
+    /// A source of new objects whose ids are in neither the data nor any other `serial`'s.
+    pub(crate) fn fresh(&self, aggregate: usize, serial: u64) -> Run<'_> {
+        self.generator.run(aggregate, self.counts.iter().max().unwrap_or(&0) + serial, 0)
+    }
+
+    fn fill_ids(&self, ty: TypeId, value: &mut Value, run: &mut Run) {
+        match value {
+            Value::List(items) => items.iter_mut().for_each(|item| self.fill_ids(ty, item, run)),
+            Value::Object(fields) => {
+                if self.model()[ty].entity && fields[0].is_null() {
+                    fields[0] = run.item(&Scope::partial(ty, &[], None), 0);
+                }
+                for (field, value) in self.model()[ty].fields.iter().zip(fields) {
+                    if let Item::Object(inner) = field.item {
+                        self.fill_ids(inner, value, run);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn scaled(written: &[u64], sizing: Sizing) -> Vec<u64> {
+    let sum: u64 = written.iter().sum();
+    let total = match sizing {
+        Sizing::AsWritten => sum,
+        Sizing::Total(total) => total,
+        Sizing::AtMost(most) => sum.min(most),
+        Sizing::Only { aggregate, count } => {
+            let of = |(index, written): (usize, &u64)| if index == aggregate { count.unwrap_or(*written) } else { 0 };
+            return written.iter().enumerate().map(of).collect();
+        }
+    };
+    // Rounding the running total keeps the sum exact.
+    let (mut running, mut given) = (0, 0);
+    let mut counts: Vec<u64> = (written.iter())
+        .map(|count| {
+            running += u128::from(*count);
+            let due = ((running * u128::from(total) + u128::from(sum / 2)) / u128::from(sum.max(1))) as u64;
+            due - std::mem::replace(&mut given, due)
+        })
+        .collect();
+    // A rare type keeps one aggregate, so that its operations still have something to find.
+    for rare in 0..counts.len() {
+        if let Some(largest) = counts.iter().enumerate().max_by_key(|(_, count)| **count).map(|(index, _)| index)
+            && (counts[rare], written[rare].min(1)) == (0, 1)
+            && counts[largest] > 1
+        {
+            counts[largest] -= 1;
+            counts[rare] = 1;
+        }
+    }
+    counts
+}

@@ -1,0 +1,92 @@
+//! `+ - *` and conversions, with overflow as an error.
+
+use chrono::{DateTime, Months, TimeDelta, Utc};
+
+use super::EvalError;
+use crate::expr::{ArithmeticOp, Type};
+use crate::model::ScalarType;
+use crate::time::{in_range, instant_from_micros};
+use crate::value::{Interval, Value};
+
+pub(super) fn calculate(op: ArithmeticOp, left: &Value, right: &Value) -> Result<Value, EvalError> {
+    use ArithmeticOp::{Add, Multiply, Subtract};
+    let sign: i64 = if op == Subtract { -1 } else { 1 };
+    let (result, ty) = match (left, right) {
+        (Value::Null, _) | (_, Value::Null) => return Ok(Value::Null),
+        (Value::Int(a), Value::Int(b)) => {
+            let result = match op {
+                Add => a.checked_add(*b),
+                Subtract => a.checked_sub(*b),
+                Multiply => a.checked_mul(*b),
+            };
+            (result.map(Value::Int), "int")
+        }
+        (Value::Float(_), _) | (_, Value::Float(_)) => {
+            let result = left.as_f64().zip(right.as_f64()).map(|(a, b)| operate(op, a, b));
+            (result.filter(|result| result.is_finite()).map(Value::Float), "float")
+        }
+        (Value::Decimal(_), _) | (_, Value::Decimal(_)) => {
+            (left.as_decimal().zip(right.as_decimal()).map(|(a, b)| Value::decimal(operate(op, a, b))), "decimal")
+        }
+        (Value::Date(date), Value::Int(days)) | (Value::Int(days), Value::Date(date)) => {
+            let moved = days.checked_mul(sign).and_then(TimeDelta::try_days).and_then(|days| date.checked_add_signed(days));
+            (moved.filter(in_range).map(Value::Date), "date")
+        }
+        (Value::Date(a), Value::Date(b)) => (Some(Value::Int((*a - *b).num_days())), "int"),
+        (Value::Interval(a), Value::Interval(b)) => {
+            let sum = times(*b, sign).and_then(|b| {
+                Some(Interval { months: a.months.checked_add(b.months)?, micros: a.micros.checked_add(b.micros)? })
+            });
+            (sum.map(Value::Interval), "interval")
+        }
+        (Value::Interval(interval), Value::Int(factor)) | (Value::Int(factor), Value::Interval(interval)) => {
+            (times(*interval, *factor).map(Value::Interval), "interval")
+        }
+        (Value::Interval(interval), time) | (time, Value::Interval(interval)) => {
+            let moved = time.as_instant().zip(times(*interval, sign)).and_then(|(time, by)| shift(time, by));
+            (moved.map(Value::Timestamp), "timestamp")
+        }
+        _ => {
+            let between = left.as_instant().zip(right.as_instant()).and_then(|(a, b)| (a - b).num_microseconds());
+            (between.map(|micros| Value::Interval(Interval { months: 0, micros })), "interval")
+        }
+    };
+    result.ok_or(EvalError::Overflow(ty))
+}
+
+fn operate<T>(op: ArithmeticOp, a: T, b: T) -> T
+where
+    T: std::ops::Add<Output = T> + std::ops::Sub<Output = T> + std::ops::Mul<Output = T>,
+{
+    match op {
+        ArithmeticOp::Add => a + b,
+        ArithmeticOp::Subtract => a - b,
+        ArithmeticOp::Multiply => a * b,
+    }
+}
+
+fn times(interval: Interval, factor: i64) -> Option<Interval> {
+    let months = i64::from(interval.months).checked_mul(factor)?.try_into().ok()?;
+    Some(Interval { months, micros: interval.micros.checked_mul(factor)? })
+}
+
+/// Months first, stopping at the end of a shorter month, as in SQL.
+pub(crate) fn shift(instant: DateTime<Utc>, by: Interval) -> Option<DateTime<Utc>> {
+    let months = Months::new(by.months.unsigned_abs());
+    let moved = if by.months < 0 { instant.checked_sub_months(months) } else { instant.checked_add_months(months) };
+    instant_from_micros(moved?.timestamp_micros().checked_add(by.micros)?)
+}
+
+pub(super) fn convert(value: &Value, to: Type) -> Result<Value, EvalError> {
+    let converted = match to.scalar() {
+        Some(ScalarType::Decimal) => value.as_decimal().map(Value::decimal),
+        Some(ScalarType::Float) => value.as_f64().map(Value::Float),
+        Some(ScalarType::Timestamp) => value.as_instant().map(Value::Timestamp),
+        Some(ScalarType::Date) => value.as_instant().map(|instant| Value::Date(instant.date_naive())),
+        _ => None,
+    };
+    match converted {
+        Some(Value::Float(number)) if !number.is_finite() => Err(EvalError::Overflow("float")),
+        converted => Ok(converted.unwrap_or_else(|| value.clone())),
+    }
+}

@@ -1,0 +1,72 @@
+//! Finds the instances that meet one condition, for many executions in a single pass.
+
+use std::collections::HashMap;
+
+use super::{EvalError, Evaluator, Instances, Scope};
+use crate::expr::{CompareOp, Expr, ExprKind};
+use crate::model::{Model, TypeId};
+use crate::value::Value;
+use crate::workload::Arguments;
+
+pub struct Matcher<'a> {
+    model: &'a Model,
+    instances: Instances<'a>,
+    filter: Option<&'a Expr>,
+    executions: &'a [Arguments],
+    /// Where the condition demands `x = :p`, the executions by their value of `:p`.
+    keyed: Option<(&'a Expr, HashMap<&'a Value, Vec<usize>>)>,
+    all: Vec<usize>,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(model: &'a Model, entity: TypeId, filter: Option<&'a Expr>, executions: &'a [Arguments]) -> Matcher<'a> {
+        let indexes = Matcher::keys(filter).into_iter().map(|(key, parameter)| {
+            let mut index: HashMap<_, Vec<_>> = HashMap::new();
+            for (execution, arguments) in executions.iter().enumerate() {
+                index.entry(&arguments.values[parameter]).or_default().push(execution);
+            }
+            (key, index)
+        });
+        let keyed = indexes.max_by_key(|(_, index)| index.len());
+        let all = (0..executions.len()).collect();
+        Matcher { model, instances: Instances::of(model, entity), filter, executions, keyed, all }
+    }
+
+    fn keys(filter: Option<&Expr>) -> Vec<(&Expr, usize)> {
+        let bounds = filter.into_iter().flat_map(Expr::conjuncts).filter_map(Expr::as_bound);
+        bounds
+            .filter_map(|(key, op, value)| match value.kind {
+                ExprKind::Parameter(index) if op == CompareOp::Eq && key.ty == value.ty && !key.has_parameters() => Some((key, index)),
+                _ => None,
+            })
+            .filter(|(key, _)| !key.contains(&|kind| *kind == ExprKind::Now))
+            .collect()
+    }
+
+    /// Whether the cost of a pass is about the same for any number of executions.
+    pub fn is_keyed(filter: Option<&Expr>) -> bool {
+        !Matcher::keys(filter).is_empty()
+    }
+
+    /// Calls `visit` with each execution's index and each instance in this aggregate that it matches.
+    pub fn each(
+        &self,
+        aggregate: usize,
+        value: &Value,
+        mut visit: impl FnMut(usize, &Scope) -> Result<(), EvalError>,
+    ) -> Result<(), EvalError> {
+        let Some(any) = self.executions.first() else { return Ok(()) };
+        self.instances.each(aggregate, value, &mut |scope| {
+            let candidates = match &self.keyed {
+                Some((key, index)) => index.get(&*Evaluator::new(self.model, any).value(key, scope)?),
+                None => Some(&self.all),
+            };
+            for &execution in candidates.into_iter().flatten() {
+                if Evaluator::new(self.model, &self.executions[execution]).admits(self.filter, scope)? {
+                    visit(execution, scope)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! Walking an aggregate while knowing what holds each object.
+
+use super::EvalError;
+use crate::expr::{Anchor, Path};
+use crate::model::{Item, Model, TypeId};
+use crate::value::Value;
+
+/// An object, or an item of a list of scalars, with everything above it.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    /// For a scalar item, its holder's type.
+    pub ty: TypeId,
+    /// Null for an object that is still being generated.
+    pub value: &'a Value,
+    fields: &'a [Value],
+    pub parent: Option<&'a Scope<'a>>,
+    /// Where it sits in its parent: the field, and the index if that is a list.
+    slot: (usize, Option<usize>),
+}
+
+impl<'a> Scope<'a> {
+    pub fn root(ty: TypeId, value: &'a Value) -> Scope<'a> {
+        Scope { ty, value, fields: value.parts(), parent: None, slot: (0, None) }
+    }
+
+    /// An object that has only its first fields yet.
+    pub(crate) fn partial(ty: TypeId, fields: &'a [Value], parent: Option<&'a Scope<'a>>) -> Scope<'a> {
+        Scope { ty, value: &Value::Null, fields, parent, slot: (0, None) }
+    }
+
+    /// `value` as it sits in this object's `field`.
+    pub(crate) fn child<'b>(&'b self, model: &Model, field: usize, index: Option<usize>, value: &'b Value) -> Scope<'b> {
+        let ty = if let Item::Object(inner) = model[self.ty].fields[field].item { inner } else { self.ty };
+        Scope { ty, value, fields: value.parts(), parent: Some(self), slot: (field, index) }
+    }
+
+    pub(crate) fn field(&self, index: usize) -> &'a Value {
+        self.fields.get(index).unwrap_or(&Value::Null)
+    }
+
+    /// The indexes that lead here from the aggregate, through `Value::parts`.
+    pub(crate) fn location(&self) -> Vec<usize> {
+        let Some(parent) = self.parent else { return vec![] };
+        let mut location = parent.location();
+        location.push(self.slot.0);
+        location.extend(self.slot.1);
+        location
+    }
+
+    fn anchor(&self, anchor: Anchor) -> Option<&Scope<'a>> {
+        let mut upward = std::iter::successors(Some(self), |scope| scope.parent);
+        match anchor {
+            Anchor::Up(levels) => upward.nth(levels),
+            Anchor::Root => upward.last(),
+        }
+    }
+
+    /// Any field of an absent object is null.
+    pub(crate) fn get(&self, model: &Model, path: &Path) -> &'a Value {
+        let Some(start) = self.anchor(path.anchor) else { return &Value::Null };
+        let (mut ty, mut fields, mut value) = (start.ty, start.fields, start.value);
+        for step in &path.steps {
+            let Some(index) = model[ty].field_index(step) else { return &Value::Null };
+            value = fields.get(index).unwrap_or(&Value::Null);
+            fields = value.parts();
+            if let Item::Object(inner) = model[ty].fields[index].item {
+                ty = inner;
+            }
+        }
+        value
+    }
+
+    /// Calls `visit` with the object that holds the path's last field and that field's index, unless
+    /// the object is absent.
+    pub(crate) fn with_holder<T>(&self, model: &Model, path: &Path, visit: impl FnOnce(&Scope, usize) -> T) -> Option<T> {
+        self.anchor(path.anchor)?.descend(model, &path.steps, visit)
+    }
+
+    fn descend<T>(&self, model: &Model, steps: &[String], visit: impl FnOnce(&Scope, usize) -> T) -> Option<T> {
+        let (step, rest) = steps.split_first()?;
+        let index = model[self.ty].field_index(step)?;
+        match self.field(index) {
+            _ if rest.is_empty() => Some(visit(self, index)),
+            Value::Null => None,
+            inner => self.child(model, index, None, inner).descend(model, rest, visit),
+        }
+    }
+
+    /// The items of the list in `field`.
+    pub(crate) fn items<'b>(&'b self, model: &'b Model, field: usize) -> impl Iterator<Item = Scope<'b>> {
+        let items = self.field(field).parts().iter().enumerate();
+        items.map(move |(index, item)| self.child(model, field, Some(index), item))
+    }
+}
+
+/// Every instance of one type, in whichever aggregate and at whichever path it sits.
+pub struct Instances<'a> {
+    model: &'a Model,
+    /// By aggregate type, the fields that lead to each place.
+    routes: Vec<Vec<Vec<usize>>>,
+}
+
+type Visit<'v> = dyn FnMut(&Scope) -> Result<(), EvalError> + 'v;
+
+impl<'a> Instances<'a> {
+    pub fn of(model: &'a Model, ty: TypeId) -> Instances<'a> {
+        let routes_in = |root: &TypeId| {
+            let places = model.places_of(ty).into_iter().filter(|place| model[model.root_of(*place)].ty == *root);
+            places.map(|place| model.route(place)).collect()
+        };
+        Instances { model, routes: model.aggregates.iter().map(routes_in).collect() }
+    }
+
+    pub fn sit_in(&self, aggregate: usize) -> bool {
+        !self.routes[aggregate].is_empty()
+    }
+
+    pub fn each(&self, aggregate: usize, value: &Value, visit: &mut Visit) -> Result<(), EvalError> {
+        let root = Scope::root(self.model.aggregates[aggregate], value);
+        self.routes[aggregate].iter().try_for_each(|route| self.follow(&root, route, visit))
+    }
+
+    fn follow(&self, scope: &Scope, route: &[usize], visit: &mut Visit) -> Result<(), EvalError> {
+        let Some((&field, rest)) = route.split_first() else { return visit(scope) };
+        match scope.field(field) {
+            Value::Null => Ok(()),
+            Value::List(_) => scope.items(self.model, field).try_for_each(|item| self.follow(&item, rest, visit)),
+            object => self.follow(&scope.child(self.model, field, None, object), rest, visit),
+        }
+    }
+}
+
+/// Visits every object in `value`, holders first.
+pub fn for_each_object(model: &Model, ty: TypeId, value: &Value, visit: &mut impl FnMut(TypeId, &Value)) {
+    match value {
+        Value::List(items) => items.iter().for_each(|item| for_each_object(model, ty, item, visit)),
+        Value::Object(fields) => {
+            visit(ty, value);
+            for (field, value) in model[ty].fields.iter().zip(fields) {
+                if let Item::Object(inner) = field.item {
+                    for_each_object(model, inner, value, visit);
+                }
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,127 @@
+//! Resolving a path in every place that its type sits in.
+
+use sqlparser::ast::Ident;
+
+use super::{Anchor, Expr, ExprError, Path, Type};
+use crate::model::{Item, Model, PlaceId, ScalarType, TypeId};
+use crate::problem::suggest;
+
+/// Where an expression stands.
+#[derive(Debug, Clone)]
+pub(crate) struct Site {
+    /// Never empty. For an item of a list of scalars, the places of the list's holder.
+    pub places: Vec<PlaceId>,
+    pub scalar_item: Option<ScalarType>,
+}
+
+impl Site {
+    pub fn of(model: &Model, ty: TypeId) -> Site {
+        Site { places: model.places_of(ty), scalar_item: None }
+    }
+
+    /// An unquoted `parent` or `root` is the keyword wherever that can be meant.
+    pub fn path(&self, model: &Model, names: &[Ident]) -> Result<Expr, ExprError> {
+        let is = |name: &Ident, keyword: &str| name.quote_style.is_none() && name.value == keyword;
+        let declares = |name: &str| {
+            self.scalar_item.is_none()
+                && self.places.iter().any(|place| model[model[*place].ty].field_index(name).is_some())
+        };
+        let nested = self.scalar_item.is_some() || self.places.iter().all(|place| model[*place].holder.is_some());
+        let is_keyword = |keyword| is(&names[0], keyword) && (!declares(keyword) || (nested && names.len() > 1));
+        let (anchor, skipped) = if is_keyword("root") {
+            (Anchor::Root, 1)
+        } else if is_keyword("parent") {
+            let levels = 1 + names[1..names.len().max(2) - 1].iter().take_while(|name| is(name, "parent")).count();
+            (Anchor::Up(levels), levels)
+        } else {
+            (Anchor::Up(0), usize::from(is(&names[0], "it") && !declares("it")))
+        };
+        let path = Path { anchor, steps: names[skipped..].iter().map(|name| name.value.clone()).collect() };
+        let ty = self.type_of(model, &path)?;
+        Ok(Expr::path(path, ty))
+    }
+
+    pub fn type_of(&self, model: &Model, path: &Path) -> Result<Type, ExprError> {
+        if let (Some(scalar), Anchor::Up(0)) = (self.scalar_item, path.anchor) {
+            return match path.steps.first() {
+                None => Ok(Type::Scalar(scalar)),
+                Some(name) => Err(ExprError::at(
+                    name,
+                    format!("the items of this list are of type {} and have no `{name}`; call the item `it`", scalar.name()),
+                )),
+            };
+        }
+        let mut agreed: Option<(Type, PlaceId)> = None;
+        for &place in &self.places {
+            let ty = follow(model, self.start(model, place, path.anchor)?, &path.steps)?;
+            let is_text = |ty: Type| ty.scalar().is_some_and(ScalarType::is_text);
+            match agreed {
+                Some((first, other)) if first != ty && !(is_text(first) && is_text(ty)) => {
+                    return Err(ExprError::new(format!(
+                        "`{}` is of type {} for {} but {} for {}; it must have one type in every place",
+                        path.steps.join("."),
+                        first.name(model),
+                        model.place_name(other),
+                        ty.name(model),
+                        model.place_name(place)
+                    )));
+                }
+                Some(_) => {}
+                None => agreed = Some((ty, place)),
+            }
+        }
+        agreed.map(|(ty, _)| ty).ok_or_else(|| ExprError::new("no aggregate holds this type"))
+    }
+
+    fn start(&self, model: &Model, place: PlaceId, anchor: Anchor) -> Result<PlaceId, ExprError> {
+        let Anchor::Up(levels) = anchor else { return Ok(model.root_of(place)) };
+        model.lineage(place).nth(levels.saturating_sub(usize::from(self.scalar_item.is_some()))).ok_or_else(|| {
+            let root = model.place_name(model.root_of(place));
+            ExprError::at(&"parent", format!("{root} is an aggregate, so it has no `parent`"))
+        })
+    }
+
+    /// The fields that a checked path ends at, one for each place.
+    pub fn fields(&self, model: &Model, path: &Path) -> Vec<(PlaceId, usize)> {
+        let from_start = Path { anchor: Anchor::Up(0), steps: path.steps.clone() };
+        (self.places.iter())
+            .filter_map(|place| from_start.field_from(model, self.start(model, *place, path.anchor).ok()?))
+            .collect()
+    }
+
+    /// The site of the items of a checked list.
+    pub fn items(&self, model: &Model, list: &Path, item: Item) -> Site {
+        let fields = self.fields(model, list).into_iter();
+        let (mut places, scalar_item): (Vec<_>, _) = match item {
+            Item::Scalar(scalar) => (fields.map(|(holder, _)| holder).collect(), Some(scalar)),
+            Item::Object(_) => (fields.filter_map(|(holder, field)| model[holder].children[field]).collect(), None),
+        };
+        places.sort();
+        places.dedup();
+        Site { places, scalar_item }
+    }
+}
+
+fn follow(model: &Model, start: PlaceId, steps: &[String]) -> Result<Type, ExprError> {
+    let mut ty = Type::Object(model[start].ty);
+    for (index, step) in steps.iter().enumerate() {
+        let reached = steps[..index].join(".");
+        let object = match ty {
+            Type::Object(object) => &model[object],
+            Type::List(_) => {
+                let advice = format!("ask about its items with has({reached}, {step} …)");
+                return Err(ExprError::at(step, format!("`{reached}` is a list, so it has no `{step}`; {advice}")));
+            }
+            _ => {
+                let message = format!("`{reached}` is of type {}, which has no fields", ty.name(model));
+                return Err(ExprError::at(step, message));
+            }
+        };
+        let Some(field) = object.field_index(step) else {
+            let known = suggest(step, object.field_names());
+            return Err(ExprError::at(step, format!("{} has no field `{step}`; {known}", object.name)));
+        };
+        ty = Type::of_field(&object.fields[field]);
+    }
+    Ok(ty)
+}

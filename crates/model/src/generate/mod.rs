@@ -1,0 +1,210 @@
+//! Generated data. Aggregate number `i` is a pure function of the seed and `i`.
+
+mod numbering;
+mod scalar;
+mod spec;
+mod text;
+
+use std::sync::Arc;
+
+use rand::{RngExt, SeedableRng};
+use rand_distr::Zipf;
+
+use self::numbering::Numbering;
+pub(crate) use self::numbering::Observed;
+use self::scalar::Choice;
+pub(crate) use self::spec::{Domain, FieldSpec, Lattice, Options, Pick, Spread};
+use crate::eval::{Evaluator, Scope};
+use crate::model::{Item, TypeId};
+use crate::problem::Problem;
+use crate::scenario::Scenario;
+use crate::value::Value;
+
+/// Named, unlike `SmallRng`, so that it is the same on every platform.
+pub(crate) type Random = rand::rngs::Xoshiro256PlusPlus;
+
+const MAX_AGGREGATE_BYTES: f64 = 32e6;
+
+/// A seed from two others (the SplitMix64 finaliser).
+pub fn mix(seed: u64, salt: u64) -> u64 {
+    let mut bits = (seed.rotate_left(29) ^ salt.wrapping_mul(0x9e37_79b9_7f4a_7c15)).wrapping_add(0x632b_e59b_d9b4_e019);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+pub(crate) fn mix_text(seed: u64, text: &str) -> u64 {
+    text.bytes().fold(seed, |seed, byte| mix(seed, byte.into()))
+}
+
+struct FieldPlan {
+    spec: FieldSpec,
+    /// Fields of one name and type share it.
+    pool: u64,
+    numbering: Option<Numbering>,
+    /// Added to an int id, to stay above those in the user's files.
+    floor: i64,
+}
+
+pub(crate) struct Generator {
+    scenario: Arc<Scenario>,
+    /// By type, then by field.
+    plans: Vec<Vec<FieldPlan>>,
+    seeds: Vec<u64>,
+    counters: usize,
+}
+
+/// The state of generating one aggregate, or one part for an existing aggregate.
+pub(crate) struct Run<'a> {
+    generator: &'a Generator,
+    aggregate: usize,
+    index: u64,
+    random: Random,
+    counters: Vec<u64>,
+}
+
+impl Generator {
+    /// `counts` is by aggregate type and `observed` by type.
+    pub fn new(scenario: Arc<Scenario>, counts: &[u64], stretch: f64, observed: &[Observed]) -> Result<Generator, Problem> {
+        let model = &scenario.model;
+        let mut specs = scenario.specs.clone();
+        for (ty, fields) in model.types.iter().zip(&mut specs) {
+            fields.iter_mut().skip(usize::from(ty.entity)).for_each(|spec| spec.stretch(stretch));
+        }
+        let mut counters = 0;
+        let mut plans = Vec::new();
+        for (ty, fields) in specs.iter().enumerate() {
+            let mut of_type = Vec::new();
+            for (index, spec) in fields.iter().enumerate() {
+                let field = &model.types[ty].fields[index];
+                let numbered = spec.variants().any(|options| matches!(options.pick, Pick::Unique | Pick::Ordered { .. }));
+                let plan = || Numbering::plan(model, spec, &specs, (TypeId(ty), index), counts, &observed[ty], counters);
+                let numbering = numbered.then(plan).transpose()?;
+                counters += usize::from(numbered);
+                let is_id = model.types[ty].entity && index == 0;
+                let owner = if is_id { model.types[ty].name.clone() } else { model.type_name(field.item, false) };
+                of_type.push(FieldPlan {
+                    spec: spec.clone(),
+                    pool: mix_text(mix_text(scenario.seed, &field.name), &owner),
+                    numbering,
+                    floor: if is_id { observed[ty].highest_int_id } else { 0 },
+                });
+            }
+            plans.push(of_type);
+        }
+        let seeds = model.aggregates.iter().map(|ty| mix_text(scenario.seed, &model[*ty].name)).collect();
+        let generator = Generator { scenario, plans, seeds, counters };
+        for ty in &generator.scenario.model.aggregates {
+            generator.expected_bytes(*ty)?;
+        }
+        Ok(generator)
+    }
+
+    /// Roughly the size of one object as JSON, taking the larger side of every `when`.
+    pub fn expected_bytes(&self, ty: TypeId) -> Result<f64, Problem> {
+        let mut total = 2.0;
+        for (field, plan) in self.scenario.model[ty].fields.iter().zip(&self.plans[ty.0]) {
+            let inner = if let Item::Object(inner) = field.item { self.expected_bytes(inner)? } else { 0.0 };
+            let of_variant = |options: &Options| {
+                let item = match &options.domain {
+                    Some(Domain::Text(length) | Domain::Json(length)) => length.mean() + 3.0,
+                    Some(_) => 24.0,
+                    None => inner,
+                };
+                item * if field.list { options.count.mean() } else { 1.0 - options.null }
+            };
+            total += field.name.len() as f64 + 4.0 + plan.spec.variants().map(of_variant).fold(0.0, f64::max);
+            if total > MAX_AGGREGATE_BYTES {
+                let message = "with this field one aggregate averages more than the limit of 32 MB; lower `count` or `length`";
+                return Err(Problem::new(plan.spec.span.clone(), message));
+            }
+        }
+        Ok(total)
+    }
+
+    /// Another `attempt` gives other data with the same unique values.
+    pub fn run(&self, aggregate: usize, index: u64, attempt: u32) -> Run<'_> {
+        let random = Random::seed_from_u64(mix(mix(self.seeds[aggregate], index), attempt.into()));
+        Run { generator: self, aggregate, index, random, counters: vec![0; self.counters] }
+    }
+}
+
+impl Run<'_> {
+    pub fn object(&mut self, ty: TypeId, parent: Option<&Scope>) -> Value {
+        let declared = &self.generator.scenario.model[ty].fields;
+        let mut fields = Vec::with_capacity(declared.len());
+        for (index, field) in declared.iter().enumerate() {
+            let scope = Scope::partial(ty, &fields, parent);
+            let options = self.generator.options(&scope, index);
+            let value = if field.list {
+                let count = options.count.draw(&mut self.random);
+                Value::List((0..count).map(|_| self.item_with(options, &scope, index)).collect())
+            } else if options.null > 0.0 && self.random.random::<f64>() < options.null {
+                Value::Null
+            } else {
+                self.item_with(options, &scope, index)
+            };
+            fields.push(value);
+        }
+        Value::Object(fields)
+    }
+
+    /// A present value for a field of `holder`; for a list, one item.
+    pub fn item(&mut self, holder: &Scope, field: usize) -> Value {
+        self.item_with(self.generator.options(holder, field), holder, field)
+    }
+
+    fn item_with(&mut self, options: &Options, holder: &Scope, field: usize) -> Value {
+        let generator = self.generator;
+        let domain = match (&options.domain, generator.scenario.model[holder.ty].fields[field].item) {
+            (_, Item::Object(inner)) => return self.object(inner, Some(holder)),
+            (Some(domain), _) => domain,
+            (None, _) => return Value::Null,
+        };
+        let plan = &generator.plans[holder.ty.0][field];
+        let around = match domain {
+            Domain::Time { around: Some(around), .. } => generator.evaluator().value(around, holder).ok(),
+            _ => None,
+        };
+        let base = around.and_then(|around| around.as_instant()).unwrap_or(generator.scenario.now);
+        match domain.value(self.choice(options.pick, domain, plan), base, &mut self.random) {
+            Value::Int(id) => Value::Int(id.wrapping_add(plan.floor)),
+            other => other,
+        }
+    }
+
+    fn choice(&mut self, pick: Pick, domain: &Domain, plan: &FieldPlan) -> Choice {
+        match (pick, &plan.numbering) {
+            (Pick::Pool { size, skew }, _) => {
+                let size = size.min(domain.capacity(false).unwrap_or(size));
+                let number = match (skew > 0.0).then(|| Zipf::new(size as f64, skew)) {
+                    Some(Ok(ranks)) => self.random.sample(ranks) as u64 - 1,
+                    _ => self.random.random_range(0..size),
+                };
+                Choice::Numbered { pool: plan.pool, number }
+            }
+            (Pick::Random, _) | (_, None) => Choice::Any,
+            (_, Some(numbering)) => {
+                let number = numbering.number(self.aggregate, self.index, self.counters[numbering.counter]);
+                self.counters[numbering.counter] += 1;
+                match pick {
+                    Pick::Unique => Choice::Numbered { pool: plan.pool, number },
+                    _ => Choice::Rising { number, of: numbering.top(self.aggregate) },
+                }
+            }
+        }
+    }
+}
+
+impl Generator {
+    fn evaluator(&self) -> Evaluator<'_> {
+        Evaluator { model: &self.scenario.model, values: &[], now: self.scenario.now }
+    }
+
+    /// A condition that overflows does not hold.
+    fn options(&self, holder: &Scope, field: usize) -> &Options {
+        let spec = &self.plans[holder.ty.0][field].spec;
+        let holds = |condition| self.evaluator().holds(condition, holder).unwrap_or(false);
+        spec.when.iter().find(|(condition, _)| holds(condition)).map_or(&spec.base, |(_, options)| options)
+    }
+}

@@ -1,0 +1,84 @@
+//! Word-like text, which compresses and matches as real text does.
+
+use std::sync::LazyLock;
+
+use compact_str::CompactString;
+use rand::{RngExt, SeedableRng};
+
+use super::{Random, Spread};
+
+const VOCABULARY_BITS: u32 = 12;
+/// Text this short is a code, not words, when it must be distinct.
+const CODE_LENGTH: u64 = 6;
+
+/// Made-up words, the short ones first.
+static VOCABULARY: LazyLock<Vec<String>> = LazyLock::new(|| {
+    const ONSETS: &str = "b c d f g h l m n p r s t v w br ch cl gr pl sh st th tr";
+    const RIMES: &str = "a e i o u an ar at ea el en er es ic in it on or ou un";
+    let [onsets, rimes] = [ONSETS, RIMES].map(|sounds| sounds.split(' ').collect::<Vec<_>>());
+    let mut random = Random::seed_from_u64(0);
+    let mut pick = |sounds: &[&'static str]| sounds[random.random_range(0..sounds.len())];
+    let syllables = |rank: u32| 1 + u32::from(rank >= 32) + u32::from(rank >= 2048);
+    (0..1 << VOCABULARY_BITS)
+        .map(|rank| (0..syllables(rank)).flat_map(|_| [pick(&onsets), pick(&rimes)]).collect())
+        .collect()
+});
+
+/// Exactly `length` characters: lower-case words and single spaces.
+pub(super) fn words(length: usize, random: &mut Random) -> CompactString {
+    let mut text = CompactString::with_capacity(length);
+    // The first word is any word, so that short texts vary. After it each octave of ranks is equally
+    // likely, which is Zipf's law.
+    let mut rank_bits = VOCABULARY_BITS;
+    while text.len() < length {
+        match length - text.len() {
+            1 if !text.is_empty() => text.push('s'),
+            _ if !text.is_empty() => text.push(' '),
+            _ => {}
+        }
+        let bits: u32 = random.random();
+        let word = &VOCABULARY[(bits & ((1 << rank_bits) - 1)) as usize];
+        text.push_str(&word[..word.len().min(length - text.len())]);
+        rank_bits = 3 + (bits >> 16) % (VOCABULARY_BITS - 2);
+    }
+    text
+}
+
+/// How many distinct texts `numbered` can make, if few.
+pub(super) fn capacity(length: Spread) -> Option<u64> {
+    (length.max() <= CODE_LENGTH).then(|| 26u64.pow(length.max() as u32))
+}
+
+/// A text that no other `number` gives, even when case is ignored.
+pub(super) fn numbered(number: u64, length: Spread, random: &mut Random) -> CompactString {
+    match capacity(length) {
+        Some(codes) if number < codes => {
+            // An odd multiplier that 13 does not divide shuffles the codes without repeating one.
+            let code = number * 190_921_187 % codes;
+            (0..length.max() as u32).map(|place| char::from(b'a' + (code / 26u64.pow(place) % 26) as u8)).collect()
+        }
+        _ => {
+            let digits = number.to_string();
+            words((length.draw(random) as usize).saturating_sub(digits.len()), random) + &digits
+        }
+    }
+}
+
+/// A text of one width that sorts as `number` does.
+pub(super) fn rising(number: u64, length: Spread) -> CompactString {
+    format!("{number:0width$}", width = length.max() as usize).into()
+}
+
+/// A flat JSON object of about `length` characters.
+pub(super) fn json(length: usize, number: Option<u64>, random: &mut Random) -> Box<str> {
+    let mut members: Vec<String> = number.map(|number| format!("\"_n\":{number}")).into_iter().collect();
+    let mut written = 2;
+    while written + 8 < length {
+        let key = format!("{}{}", VOCABULARY[members.len() % VOCABULARY.len()], members.len());
+        let room = (length - written).saturating_sub(key.len() + 6);
+        let member = format!("\"{key}\":\"{}\"", words(room.min(random.random_range(8..48)), random));
+        written += member.len() + 1;
+        members.push(member);
+    }
+    format!("{{{}}}", members.join(",")).into()
+}

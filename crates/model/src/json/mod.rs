@@ -1,0 +1,9 @@
+//! Model values as JSON: data files, stored documents and printed answers all use this one form.
+
+mod canonical;
+mod read;
+mod write;
+
+pub(crate) use canonical::canonical;
+pub use read::{Origin, ReadError, read};
+pub use write::{to_string, write, write_row};

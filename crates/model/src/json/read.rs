@@ -1,0 +1,227 @@
+//! JSON to values, led by the model, in one pass and without an untyped tree in between.
+
+use std::cell::RefCell;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::expr::Type;
+use crate::model::{Field, Item, Model, ObjectType, ScalarType};
+use crate::problem::{clip, suggest};
+use crate::value::Value;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// A user's file: everything is checked against the model. Ids may be missing.
+    User,
+    /// A store's answer: read as it is, and judged by the evaluator afterwards.
+    Store,
+}
+
+#[derive(Debug)]
+pub struct ReadError {
+    /// Such as `parcels[2].weight`; empty at the top.
+    pub path: String,
+    /// Within the text read, from 1.
+    pub line: usize,
+    pub message: String,
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.path.as_str() {
+            "" => f.write_str(&self.message),
+            path => write!(f, "at `{path}`: {}", self.message),
+        }
+    }
+}
+
+pub fn read(model: &Model, ty: Type, text: &str, origin: Origin) -> Result<Value, ReadError> {
+    let context = Context { model, origin, failed_at: RefCell::default() };
+    let reader = Reader { context: &context, item: ty.item(), list: matches!(ty, Type::List(_)), labels: &[] };
+    reader.deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
+        let path: String = context.failed_at.take().into_iter().rev().collect();
+        ReadError {
+            path: path.trim_start_matches('.').into(),
+            line: error.line().max(1),
+            message: ReadError::message_of(&error),
+        }
+    })
+}
+
+impl ReadError {
+    /// serde_json's message without its position, which callers give in their own terms.
+    pub(crate) fn message_of(error: &serde_json::Error) -> String {
+        let message = error.to_string();
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        message.strip_suffix(&position).unwrap_or(&message).into()
+    }
+}
+
+struct Context<'a> {
+    model: &'a Model,
+    origin: Origin,
+    /// Filled innermost first while an error unwinds, so success pays nothing for it.
+    failed_at: RefCell<Vec<String>>,
+}
+
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    context: &'a Context<'a>,
+    item: Item,
+    list: bool,
+    labels: &'a [String],
+}
+
+impl<'a> Reader<'a> {
+    fn of_field(self, field: &'a Field) -> Reader<'a> {
+        Reader { item: field.item, list: field.list, labels: &field.labels, ..self }
+    }
+
+    fn checks(self) -> bool {
+        self.context.origin == Origin::User
+    }
+
+    fn fail_at<E>(self, step: String, error: E) -> E {
+        self.context.failed_at.borrow_mut().push(step);
+        error
+    }
+
+    fn scalar<E: Error>(self, text: &str, ty: ScalarType) -> Result<Value, E> {
+        Value::parse(text, ty).map_err(|wanted| E::custom(format!("expected {wanted}; found {:?}", clip(text))))
+    }
+
+    /// Numbers are read from their digits, so that none passes through a float.
+    fn raw_scalar<E: Error>(self, raw: &str, ty: ScalarType) -> Result<Value, E> {
+        match (raw, ty) {
+            ("null", _) => Ok(Value::Null),
+            (_, ScalarType::Json) if !self.checks() => Ok(Value::Json(raw.into())),
+            (_, ScalarType::Json) => self.scalar(raw, ty),
+            _ => self.scalar(raw.trim_matches('"'), ty),
+        }
+    }
+
+    fn complete<E: Error>(self, ty: &ObjectType, values: &mut [Value]) -> Result<(), E> {
+        for (index, (field, value)) in ty.fields.iter().zip(values).enumerate() {
+            let is_id = ty.entity && index == 0;
+            if !value.is_null() {
+                continue;
+            } else if field.list {
+                *value = Value::List(Vec::new());
+            } else if self.checks() && !field.optional && !is_id {
+                return Err(E::custom(format!(
+                    "`{}` is missing or null, and {} requires it; give it a value, or mark it `optional = true`",
+                    field.name, ty.name
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        match self.item {
+            Item::Scalar(ty) if !self.list && (ty.is_number() || ty == ScalarType::Json) => {
+                self.raw_scalar(<&RawValue>::deserialize(deserializer)?.get(), ty)
+            }
+            _ => deserializer.deserialize_any(self),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a value of type {}", self.context.model.type_name(self.item, self.list))
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E: Error>(self, flag: bool) -> Result<Value, E> {
+        match (self.item, self.list) {
+            (Item::Scalar(ScalarType::Bool), false) => Ok(Value::Bool(flag)),
+            _ => Err(E::invalid_type(serde::de::Unexpected::Bool(flag), &self)),
+        }
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
+        let (Item::Scalar(ty), false) = (self.item, self.list) else {
+            return Err(E::invalid_type(serde::de::Unexpected::Str(&clip(text)), &self));
+        };
+        if self.checks() && !self.labels.is_empty() && !self.labels.iter().any(|label| label == text) {
+            let known = suggest(text, self.labels.iter().map(String::as_str));
+            return Err(E::custom(format!("{:?} is not among the enum's `values`; {known}", clip(text))));
+        }
+        self.scalar(text, ty)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
+        if !self.list {
+            return Err(Error::invalid_type(serde::de::Unexpected::Other("a list"), &self));
+        }
+        let mut items = Vec::new();
+        loop {
+            let error = match seq.next_element_seed(Reader { list: false, ..self }) {
+                Ok(None) => return Ok(Value::List(items)),
+                Ok(Some(Value::Null)) if self.checks() => Error::custom("a list cannot hold null; leave it out"),
+                Ok(Some(item)) => {
+                    items.push(item);
+                    continue;
+                }
+                Err(error) => error,
+            };
+            return Err(self.fail_at(format!("[{}]", items.len()), error));
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let (Item::Object(ty), false) = (self.item, self.list) else {
+            return Err(Error::invalid_type(serde::de::Unexpected::Other("an object"), &self));
+        };
+        let ty = &self.context.model[ty];
+        let mut values = vec![Value::Null; ty.fields.len()];
+        while let Some(index) = map.next_key_seed(FieldName(ty))? {
+            let field = &ty.fields[index];
+            if !values[index].is_null() {
+                return Err(Error::custom(format!("the key `{}` appears twice; keep one", field.name)));
+            }
+            values[index] = (map.next_value_seed(self.of_field(field)))
+                .map_err(|error| self.fail_at(format!(".{}", field.name), error))?;
+        }
+        self.complete(ty, &mut values)?;
+        Ok(Value::Object(values))
+    }
+}
+
+struct FieldName<'a>(&'a ObjectType);
+
+impl<'de> DeserializeSeed<'de> for FieldName<'_> {
+    type Value = usize;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<usize, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for FieldName<'_> {
+    type Value = usize;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a field's name")
+    }
+
+    fn visit_str<E: Error>(self, name: &str) -> Result<usize, E> {
+        self.0.field_index(name).ok_or_else(|| {
+            let known = suggest(name, self.0.field_names());
+            E::custom(format!("{} does not declare the key `{}`; {known}", self.0.name, clip(name)))
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! Values to JSON, with explicit nulls and fixed-width instants.
+
+use std::io::Write;
+
+use crate::model::{Item, Model};
+use crate::value::Value;
+use crate::workload::Query;
+
+/// `item` is the type of the value or, for a list, of its items.
+pub fn write(model: &Model, item: Item, value: &Value, out: &mut Vec<u8>) {
+    match (value, item) {
+        (Value::List(items), _) => {
+            out.push(b'[');
+            for (index, value) in items.iter().enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                write(model, item, value, out);
+            }
+            out.push(b']');
+        }
+        (Value::Object(values), Item::Object(ty)) => {
+            let fields = model[ty].fields.iter().map(|field| (field.name.as_str(), field.item));
+            write_members(model, fields, values, out);
+        }
+        (Value::Text(text), _) => write_string(text, out),
+        (Value::Uuid(id), _) => write_unescaped(id.hyphenated().encode_lower(&mut [0; 36]), out),
+        (Value::Timestamp(instant), _) => write_unescaped(&crate::time::format_instant(*instant), out),
+        (Value::Date(_) | Value::Interval(_) | Value::Object(_), _) => write_string(&value.to_string(), out),
+        _ => write!(out, "{value}").expect("a Vec accepts any write"),
+    }
+}
+
+pub fn to_string(model: &Model, item: Item, value: &Value) -> String {
+    let mut out = Vec::new();
+    write(model, item, value, &mut out);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+/// A row of an answer: the whole entity, or an object keyed by the `select` items as written.
+pub fn write_row(model: &Model, query: &Query, row: &[Value], out: &mut Vec<u8>) {
+    match row {
+        [entity] if query.returns_whole_entity() => write(model, Item::Object(query.from), entity, out),
+        _ => {
+            let columns = query.columns.iter().map(|column| (column.label.as_str(), column.expr.ty.item()));
+            write_members(model, columns, row, out);
+        }
+    }
+}
+
+fn write_members<'a>(
+    model: &Model,
+    members: impl Iterator<Item = (&'a str, Item)>,
+    values: &[Value],
+    out: &mut Vec<u8>,
+) {
+    out.push(b'{');
+    for (index, ((name, item), value)) in members.zip(values).enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        write_string(name, out);
+        out.push(b':');
+        write(model, item, value, out);
+    }
+    out.push(b'}');
+}
+
+fn write_string(text: &str, out: &mut Vec<u8>) {
+    serde_json::to_writer(out, text).expect("a Vec accepts any write");
+}
+
+fn write_unescaped(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
+}

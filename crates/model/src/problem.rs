@@ -1,0 +1,108 @@
+//! Errors in what the user wrote, with their place and what would work.
+
+use std::fmt;
+use std::ops::Range;
+
+/// A fault in a scenario, before it is tied to its file.
+#[derive(Debug, Clone)]
+pub(crate) struct Problem {
+    pub span: Range<usize>,
+    pub message: String,
+    /// The words inside `span` to point at, if they can be found there.
+    pub culprit: Option<String>,
+}
+
+impl Problem {
+    pub fn new(span: Range<usize>, message: impl Into<String>) -> Problem {
+        Problem { span, message: message.into(), culprit: None }
+    }
+}
+
+/// A scenario's text, kept so that later faults can still point into it.
+#[derive(Debug, Clone)]
+pub(crate) struct SourceFile {
+    pub name: String,
+    pub text: String,
+}
+
+impl SourceFile {
+    pub fn locate(&self, problem: Problem) -> InputError {
+        const SHOWN_BEFORE: usize = 100;
+        const SHOWN: usize = 160;
+        let text = &self.text;
+        let mut span = text.floor_char_boundary(problem.span.start)..text.floor_char_boundary(problem.span.end);
+        if let Some(culprit) = problem.culprit.filter(|culprit| !culprit.is_empty())
+            && let Some(offset) = text.get(span.clone()).and_then(|inside| inside.find(&culprit))
+        {
+            span = span.start + offset..span.start + offset + culprit.len();
+        }
+        let line_start = text[..span.start].rfind('\n').map_or(0, |newline| newline + 1);
+        let line = text[..line_start].matches('\n').count() + 1;
+        let column = text[line_start..span.start].chars().count();
+        let skipped = column.saturating_sub(SHOWN_BEFORE);
+        let shown: String = (text[line_start..].lines().next().unwrap_or("").chars().skip(skipped).take(SHOWN))
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .collect();
+        let indent = column - skipped;
+        let room = shown.chars().count().saturating_sub(indent);
+        let carets = text.get(span).map_or(1, |marked| marked.chars().count()).min(room).max(1);
+        let gutter = " ".repeat(line.to_string().len());
+        InputError {
+            place: format!("{}:{line}:{}", self.name, column + 1),
+            message: problem.message,
+            excerpt: Some(format!(" {line} | {shown}\n {gutter} | {}{}", " ".repeat(indent), "^".repeat(carets))),
+        }
+    }
+}
+
+/// A scenario or data file that cannot be used as it is.
+#[derive(Debug, Clone)]
+pub struct InputError {
+    /// `file:line:column`, as far as it is known.
+    pub place: String,
+    pub message: String,
+    excerpt: Option<String>,
+}
+
+impl InputError {
+    pub fn new(place: impl Into<String>, message: impl Into<String>) -> InputError {
+        InputError { place: place.into(), message: message.into(), excerpt: None }
+    }
+}
+
+impl fmt::Display for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.message)?;
+        self.excerpt.iter().try_for_each(|excerpt| write!(f, "\n{excerpt}"))
+    }
+}
+
+impl std::error::Error for InputError {}
+
+/// The end of a message about an unknown name: the nearest known one, and the others.
+pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 30;
+    let known: Vec<&str> = known.into_iter().collect();
+    if known.is_empty() {
+        return "there are none to choose from".into();
+    }
+    let unknown = clip(unknown).to_lowercase();
+    let nearest = (known.iter())
+        .map(|name| (strsim::jaro_winkler(&unknown, &clip(name).to_lowercase()), name))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    let more = if known.len() > LISTED { ", …" } else { "" };
+    let choices = format!("{}{more}", known[..known.len().min(LISTED)].join(", "));
+    match nearest {
+        Some((_, name)) => format!("did you mean `{name}`? Choose from: {choices}"),
+        None => format!("choose from: {choices}"),
+    }
+}
+
+/// Shortens a user's text for a message.
+pub(crate) fn clip(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}

@@ -1,0 +1,118 @@
+//! A scenario file to a checked model and workload.
+
+mod expressions;
+mod node;
+mod operations;
+mod options;
+mod queries;
+mod rules;
+mod types;
+mod writes;
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use chrono::{DateTime, Utc};
+use toml::de::DeTable;
+
+use self::node::{Node, Parsed, Table};
+pub(crate) use self::options::MAX_ID_LENGTH;
+use crate::data::open_text;
+use crate::generate::FieldSpec;
+use crate::model::{Model, ScalarType};
+use crate::problem::{InputError, Problem, SourceFile};
+use crate::workload::{Operation, Scheduler, UniqueRule};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+/// 2027-01-01T00:00:00Z.
+const DEFAULT_NOW: i64 = 1_798_761_600;
+
+#[derive(Debug, Clone)]
+pub struct Scenario {
+    /// The file's stem.
+    pub name: String,
+    pub title: Option<String>,
+    pub seed: u64,
+    pub now: DateTime<Utc>,
+    pub model: Model,
+    /// Queries, then writes.
+    pub operations: Vec<Operation>,
+    pub unique_rules: Vec<UniqueRule>,
+    pub scheduler: Option<Scheduler>,
+    /// In the order of `Model::aggregates`.
+    pub(crate) supplies: Vec<Supply>,
+    /// By type, then by field.
+    pub(crate) specs: Vec<Vec<FieldSpec>>,
+    pub(crate) source: SourceFile,
+}
+
+/// Where the aggregates of one type come from.
+#[derive(Debug, Clone)]
+pub(crate) enum Supply {
+    Generated(u64),
+    File { path: PathBuf, span: Range<usize> },
+}
+
+impl Scenario {
+    pub fn open(path: &Path) -> Result<Scenario, InputError> {
+        let fail = |why: String| InputError::new(path.display().to_string(), why);
+        let mut text = String::new();
+        (open_text(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)))
+            .map_err(|error| fail(format!("cannot read the scenario: {error}")))?;
+        if text.len() as u64 > MAX_FILE_BYTES {
+            return Err(fail("this is larger than a scenario's limit of 4 MiB; is it a data file?".into()));
+        }
+        Scenario::parse(path, text)
+    }
+
+    /// `path` names the scenario, and data files are relative to it.
+    pub fn parse(path: &Path, text: impl Into<String>) -> Result<Scenario, InputError> {
+        let source = SourceFile { name: path.display().to_string(), text: text.into() };
+        read(path, &source).map_err(|problem| source.locate(problem))
+    }
+
+    pub fn operation(&self, name: &str) -> Option<&Operation> {
+        self.operations.iter().find(|operation| operation.name == name)
+    }
+
+    /// Whether any of its data is real, and so not to be shown.
+    pub fn reads_files(&self) -> bool {
+        self.supplies.iter().any(|supply| matches!(supply, Supply::File { .. }))
+    }
+}
+
+fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
+    let document = DeTable::parse(&source.text).map_err(|error| {
+        Problem::new(error.span().unwrap_or(0..0), format!("not valid TOML: {}", error.message().trim_end()))
+    })?;
+    let top = Table::new(document.get_ref(), 0..0)
+        .only(&["title", "seed", "now", "aggregates", "entity", "value", "query", "write", "unique", "scheduler"])?;
+    let now = (top.read("now", |node| node.scalar(ScalarType::Timestamp))?.and_then(|now| now.as_instant()))
+        .unwrap_or(DateTime::UNIX_EPOCH + chrono::TimeDelta::seconds(DEFAULT_NOW));
+    let (model, declarations) = types::read(&top)?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    Ok(Scenario {
+        name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+        title: top.read("title", Node::string)?.map(String::from),
+        seed: top.read("seed", |node| node.whole(0, i64::MAX as u64))?.unwrap_or(1),
+        now,
+        supplies: top.section("aggregates")?.iter().map(|node| supply(node, folder)).collect::<Parsed<_>>()?,
+        specs: options::read(&model, &declarations, now)?,
+        operations: operations::read(&model, &top)?,
+        unique_rules: top.section("unique")?.iter().map(|node| rules::unique(&model, node)).collect::<Parsed<_>>()?,
+        scheduler: top.read("scheduler", |node| rules::scheduler(&model, node))?,
+        model,
+        source: source.clone(),
+    })
+}
+
+fn supply(node: &Node, folder: &Path) -> Parsed<Supply> {
+    if !node.value.is_table() {
+        return (node.whole(0, crate::data::MAX_AGGREGATES).map(Supply::Generated))
+            .map_err(|_| node.expected("a count of up to a billion, or { file = \"data.jsonl\" }"));
+    }
+    let table = node.table()?.only(&["file"])?;
+    let file = table.require("file", "\"data.jsonl\"")?;
+    Ok(Supply::File { path: folder.join(file.string()?), span: file.span.clone() })
+}

@@ -1,0 +1,132 @@
+//! What queries and writes share: rates, budgets, alternatives and parameters.
+
+use toml::de::DeValue;
+
+use super::node::{Node, Parsed, Table};
+use super::{queries, writes};
+use crate::draw::drawable;
+use crate::expr::{ExprKind, ParameterTable, Site};
+use crate::model::{Model, PlaceId, ScalarType};
+use crate::problem::{Problem, suggest};
+use crate::workload::{Action, Assignment, Change, Operation, Parameter, ParameterSource, Write};
+
+const KEYS: [&str; 5] = ["every", "per_second", "budget", "instead_of", "params"];
+
+pub(super) fn read(model: &Model, top: &Table) -> Parsed<Vec<Operation>> {
+    let queries = top.section("query")?;
+    let nodes = [queries.clone(), top.section("write")?].concat();
+    let mut operations: Vec<Operation> = Vec::new();
+    for (index, node) in nodes.iter().enumerate() {
+        if queries.iter().any(|query| index >= queries.len() && query.key == node.key) {
+            return Err(node.key_problem(format!("`{}` already names a query; choose another name", node.key)));
+        }
+        let others = nodes.iter().map(|other| other.key).filter(|name| *name != node.key);
+        operations.push(operation(model, node, index < queries.len(), others)?);
+    }
+    Ok(operations)
+}
+
+fn operation<'a>(
+    model: &Model,
+    node: &Node,
+    is_query: bool,
+    others: impl Iterator<Item = &'a str> + Clone,
+) -> Parsed<Operation> {
+    let own_keys: &[&str] = if is_query { &queries::KEYS } else { &writes::KEYS };
+    let table = node.table()?.only(&[own_keys, &KEYS].concat())?;
+    let mut declared = ParameterTable::new();
+    let action = match is_query {
+        true => Action::Query(queries::read(model, &table, &mut declared)?),
+        false => Action::Write(writes::read(model, &table, &mut declared)?),
+    };
+    let instead_of = table.read("instead_of", |node| match node.string()? {
+        name if others.clone().any(|other| other == name) => Ok(name.to_string()),
+        name => Err(node.problem(format!("no other operation is called `{name}`; {}", suggest(name, others.clone())))),
+    })?;
+    let clauses = own_keys.iter().filter_map(|key| table.get(key));
+    Ok(Operation {
+        name: node.name()?.into(),
+        definition: itertools::join(clauses.map(|node| format!("{} {}", node.key.replace('_', " "), spelled(node))), " "),
+        per_second: rate(&table)?,
+        budget: table.read("budget", Node::duration)?,
+        instead_of,
+        parameters: parameters(model, &table, &action, &declared)?,
+        action,
+    })
+}
+
+fn spelled(node: &Node) -> String {
+    match node.value {
+        DeValue::Array(_) => itertools::join(node.one_or_many().iter().map(spelled), ", "),
+        DeValue::Table(_) => {
+            let entries = node.table().unwrap_or_default().entries;
+            let joiner = |entry: &Node| if entry.value.is_table() { "." } else { " = " };
+            itertools::join(entries.iter().map(|entry| format!("{}{}{}", entry.key, joiner(entry), spelled(entry))), ", ")
+        }
+        _ => itertools::join(node.spelling().unwrap_or_default().lines().map(str::trim), " ").trim().into(),
+    }
+}
+
+fn rate(table: &Table) -> Parsed<f64> {
+    match (table.get("every"), table.get("per_second")) {
+        (Some(every), Some(_)) => Err(every.key_problem("`every` and `per_second` say the same thing; keep one")),
+        (Some(every), None) => Ok(1.0 / every.duration()?.as_secs_f64()),
+        (None, Some(rate)) => rate.number(1e9),
+        (None, None) => Ok(1.0),
+    }
+}
+
+fn parameters(model: &Model, table: &Table, action: &Action, declared: &ParameterTable) -> Parsed<Vec<Parameter>> {
+    let given = table.section("params")?;
+    let name_of = |node: &Node| node.key.trim_start_matches(':').to_string();
+    if let Some(node) = given.iter().find(|node| declared.iter().all(|(name, _)| *name != name_of(node))) {
+        let known = suggest(node.key, declared.iter().map(|(name, _)| name.as_str()));
+        return Err(node.key_problem(format!("this operation has no parameter `:{}`; {known}", name_of(node))));
+    }
+    let drawn = drawable(action);
+    let parameter = |(index, (name, ty)): (usize, &(String, ScalarType))| {
+        let source = if let Some(node) = given.iter().find(|node| name_of(node) == *name) {
+            let values = node.one_or_many().iter().map(|value| value.scalar(*ty)).collect::<Parsed<Vec<_>>>()?;
+            if values.is_empty() {
+                return Err(node.expected("at least one value"));
+            }
+            ParameterSource::Given(values)
+        } else if drawn.contains(&index) {
+            ParameterSource::Data
+        } else if let Action::Write(write) = action
+            && let Some(source) = generated(model, write, index, *ty)
+        {
+            source
+        } else {
+            let advice = format!("compare it directly with a field, or list them as params = {{ {name} = [1, 2] }}");
+            let message = format!("cannot tell which values `:{name}` takes; {advice}");
+            let uses = table.entries.iter().find(|node| spelled(node).contains(&format!(":{name}")));
+            let span = uses.map_or(table.span.clone(), |node| node.span.clone());
+            return Err(Problem { span, message, culprit: Some(format!(":{name}")) });
+        };
+        Ok(Parameter { name: name.clone(), ty: *ty, source })
+    };
+    declared.iter().enumerate().map(parameter).collect()
+}
+
+/// The field of type `ty` that a parameter is stored in.
+fn generated(model: &Model, write: &Write, parameter: usize, ty: ScalarType) -> Option<ParameterSource> {
+    let site = Site::of(model, write.entity);
+    let target = |site: &Site, assignments: &[Assignment]| {
+        let uses = |assignment: &&Assignment| assignment.value.contains(&|kind| *kind == ExprKind::Parameter(parameter));
+        assignments.iter().find(uses).map(|assignment| site.fields(model, &assignment.target).first().copied())
+    };
+    let (holder, field): (PlaceId, usize) = match &write.change {
+        Change::Insert { with } => target(&site, with)??,
+        Change::Update(update) => target(&site, &update.set).flatten().or_else(|| {
+            let append = update.append.as_ref()?;
+            let items = site.items(model, &append.list, site.type_of(model, &append.list).ok()?.item());
+            // `it` names no field of its own: the list describes its items.
+            target(&items, &append.with)?.or(site.fields(model, &append.list).first().copied())
+        })?,
+        Change::Delete => return None,
+    };
+    let holder = model[holder].ty;
+    let fits = matches!(model[holder].fields[field].item, crate::Item::Scalar(own) if own == ty || (own.is_text() && ty.is_text()));
+    fits.then_some(ParameterSource::Generated { ty: holder, field })
+}

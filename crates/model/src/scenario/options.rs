@@ -1,0 +1,265 @@
+//! A field's options to the generator's specification of it.
+
+use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
+use chrono::{DateTime, Utc};
+
+use super::expressions::Reader;
+use super::node::{Node, Parsed, Table};
+use super::types::{Declaration, default_labels, labels};
+use crate::eval::shift;
+use crate::expr::{Anchor, Expr, Site};
+use crate::generate::{Domain, FieldSpec, Lattice, Options, Pick, Spread};
+use crate::model::{Field, Item, Model, ScalarType, TypeId};
+use crate::time::{DAY, parse_instant, parse_interval};
+
+pub(super) const KEYS: [&str; 13] = [
+    "null", "optional", "distinct", "skew", "unique", "ordered", "range", "around", "true", "values", "scale",
+    "length", "count",
+];
+
+const MAX_COUNT: u64 = 100_000;
+const MAX_LENGTH: u64 = 10_000_000;
+/// A b-tree entry must fit in a third of a page, and keys are copied into child tables.
+pub(crate) const MAX_ID_LENGTH: u64 = 500;
+
+pub(super) fn read(model: &Model, declarations: &[Vec<Declaration>], now: DateTime<Utc>) -> Parsed<Vec<Vec<FieldSpec>>> {
+    let of_type = |(ty, fields): (usize, &Vec<Declaration>)| {
+        let reader = |index| FieldReader { model, ty: TypeId(ty), index, now };
+        fields.iter().enumerate().map(|(index, declaration)| reader(index).spec(declaration)).collect()
+    };
+    declarations.iter().enumerate().map(of_type).collect()
+}
+
+struct FieldReader<'a> {
+    model: &'a Model,
+    ty: TypeId,
+    index: usize,
+    now: DateTime<Utc>,
+}
+
+impl FieldReader<'_> {
+    fn field(&self) -> &Field {
+        &self.model[self.ty].fields[self.index]
+    }
+
+    fn is_id(&self) -> bool {
+        self.model[self.ty].entity && self.index == 0
+    }
+
+    fn spec(&self, declaration: &Declaration) -> Parsed<FieldSpec> {
+        let base = self.options(&declaration.options)?;
+        let mut when = Vec::new();
+        for entry in &declaration.when {
+            let changes_values = entry.entries.iter().find(|node| !["if", "null", "optional", "count"].contains(&node.key));
+            let merged = Table { entries: [&entry.entries[..], &declaration.options.entries].concat(), ..entry.clone() };
+            let options = self.options(&merged)?;
+            if let Some(node) = changes_values.filter(|_| base.pick.is_unique() || options.pick.is_unique()) {
+                return Err(node.key_problem("unique values come from one source; `when` can change only `null` and `count`"));
+            }
+            let condition = entry.require("if", "\"status = 'open'\"")?;
+            when.extend(self.earlier(condition, |reader| reader.condition(condition))?.map(|test| (test, options)));
+        }
+        Ok(FieldSpec { base, when, span: declaration.options.span.clone() })
+    }
+
+    /// An expression over fields that are generated before this one. `None` for a type that sits nowhere.
+    fn earlier(&self, node: &Node, read: impl FnOnce(&mut Reader) -> Parsed<Expr>) -> Parsed<Option<Expr>> {
+        let site = Site::of(self.model, self.ty);
+        if site.places.is_empty() {
+            return Ok(None);
+        }
+        let expr = read(&mut Reader::new(self.model, site.clone(), None))?;
+        for (path, place) in itertools::iproduct!(expr.paths(), site.places) {
+            let Some((holder, field)) = path.field_from(self.model, place) else { continue };
+            let [theirs, ours] = [(holder, field), (place, self.index)].map(|(holder, field)| [self.model.route(holder), vec![field]].concat());
+            // A path down from a holder into the object under construction would find it still absent.
+            let start = match path.anchor {
+                Anchor::Up(levels) => ours.len().saturating_sub(1 + levels),
+                Anchor::Root => 0,
+            };
+            if theirs.get(start) >= ours.get(start) {
+                let name = path.steps.join(".");
+                let message = format!("`{name}` is not generated yet at this point; declare it above, as only earlier fields can be read");
+                return Err(crate::problem::Problem { culprit: Some(name), ..node.problem(message) });
+            }
+        }
+        Ok(Some(expr))
+    }
+
+    fn applies(&self, key: &str) -> bool {
+        use ScalarType::*;
+        let scalar = if let Item::Scalar(scalar) = self.field().item { Some(scalar) } else { None };
+        let is = |types: &[ScalarType]| scalar.is_some_and(|scalar| types.contains(&scalar));
+        match key {
+            "null" | "optional" => !self.field().list && !self.is_id(),
+            "count" => self.field().list,
+            "distinct" | "skew" => scalar.is_some() && !is(&[Bool]) && !self.is_id(),
+            "unique" => scalar.is_some() && !is(&[Bool, Enum]),
+            "ordered" => is(&[Uuid, Int, Decimal, Float, Date, Timestamp]) || self.is_id(),
+            "range" => is(&[Int, Decimal, Float, Date, Timestamp]),
+            "around" => is(&[Date, Timestamp]),
+            "true" => is(&[Bool]),
+            "values" => is(&[Enum]),
+            "scale" => is(&[Decimal]),
+            "length" => is(&[Text, Json]),
+            _ => true,
+        }
+    }
+
+    fn options(&self, table: &Table) -> Parsed<Options> {
+        if let Some(node) = table.entries.iter().find(|node| !self.applies(node.key)) {
+            let field = self.field();
+            let what = if self.is_id() { "an id".into() } else { self.model.type_name(field.item, field.list) };
+            let usable: Vec<_> = KEYS.into_iter().filter(|key| self.applies(key)).collect();
+            return Err(node.key_problem(format!("`{}` does not apply to {what}, which takes: {}", node.key, usable.join(", "))));
+        }
+        let optional = table.read("optional", Node::flag)? == Some(true);
+        let pick = self.pick(table)?;
+        Ok(Options {
+            null: table.read("null", Node::share)?.unwrap_or(if optional { 0.1 } else { 0.0 }),
+            count: table.read("count", |node| spread(node, MAX_COUNT))?.unwrap_or(Spread::Uniform(0, 5)),
+            domain: match self.field().item {
+                Item::Scalar(scalar) => Some(self.domain(table, scalar, pick)?),
+                Item::Object(_) => None,
+            },
+            pick,
+        })
+    }
+
+    fn pick(&self, table: &Table) -> Parsed<Pick> {
+        let unique = table.read("unique", Node::flag)?.unwrap_or(false) || self.is_id();
+        // An int id counts up, as a sequence does, unless the scenario says otherwise.
+        let counts_up = self.is_id() && self.field().item == Item::Scalar(ScalarType::Int);
+        let ordered = table.read("ordered", Node::flag)?.unwrap_or(counts_up);
+        let pooled = table.get("distinct").or(table.get("skew")).filter(|_| table.get("values").is_none());
+        if let Some(node) = pooled.or(table.get("around")).filter(|_| unique || ordered) {
+            return Err(node.key_problem(format!("`{}` cannot go with `unique` or `ordered`; keep one", node.key)));
+        }
+        Ok(match (pooled, unique, ordered) {
+            (_, _, true) => Pick::Ordered { unique },
+            (_, true, _) => Pick::Unique,
+            (Some(_), ..) if self.field().item != Item::Scalar(ScalarType::Enum) => Pick::Pool {
+                size: table.read("distinct", |node| node.whole(1, 1 << 50))?.unwrap_or(1000),
+                skew: table.read("skew", |node| node.number(10.0))?.unwrap_or(0.0),
+            },
+            _ => Pick::Random,
+        })
+    }
+
+    fn domain(&self, table: &Table, scalar: ScalarType, pick: Pick) -> Parsed<Domain> {
+        let most = if self.is_id() { MAX_ID_LENGTH } else { MAX_LENGTH };
+        let length = |default| Ok(table.read("length", |node| spread(node, most))?.unwrap_or(default));
+        Ok(match scalar {
+            ScalarType::Uuid => Domain::Uuid,
+            ScalarType::Bool => Domain::Bool(table.read("true", Node::share)?.unwrap_or(0.5)),
+            ScalarType::Text if self.is_id() => Domain::Text(length(Spread::Uniform(16, 16))?),
+            ScalarType::Text => Domain::Text(length(Spread::Uniform(8, 32))?),
+            ScalarType::Json => Domain::Json(length(Spread::Uniform(50, 150))?),
+            ScalarType::Enum => enum_domain(table)?,
+            ScalarType::Int => Domain::Int(number_lattice(table, 0, pick)?),
+            ScalarType::Decimal => {
+                let scale = table.read("scale", |node| node.whole(0, 18))?.unwrap_or(2) as i64;
+                Domain::Decimal { units: number_lattice(table, scale, pick)?, scale }
+            }
+            ScalarType::Float => {
+                let end = |node: &Node| Ok(node.scalar(scalar)?.as_f64().unwrap_or(0.0));
+                let (low, high) = table.read("range", |node| range(node, end))?.unwrap_or((0.0, 1000.0));
+                Domain::Float { low, high }
+            }
+            ScalarType::Date | ScalarType::Timestamp => self.time_domain(table, scalar)?,
+        })
+    }
+
+    fn time_domain(&self, table: &Table, scalar: ScalarType) -> Parsed<Domain> {
+        let relative = table.get("around").is_some();
+        let unit = if scalar == ScalarType::Date { DAY } else { 1 };
+        let units = |instant: DateTime<Utc>| i128::from(instant.timestamp_micros().div_euclid(unit));
+        let offset = |node: &Node| {
+            let text = node.spelling()?;
+            let instant = match parse_interval(&text) {
+                Some(offset) => shift(self.now, offset),
+                None if text == "0" => Some(self.now),
+                None => parse_instant(&text).filter(|_| !relative),
+            };
+            let wanted = if relative { "offsets such as \"-7d\"" } else { "offsets such as \"-7d\", or dates" };
+            Ok(units(instant.ok_or_else(|| node.expected(&format!("{wanted}, within the years 1 to 9999")))?) - units(self.now))
+        };
+        let day = i128::from(DAY / unit);
+        let default = if relative { (0, 7 * day) } else { (-365 * day, 0) };
+        let (low, high) = table.read("range", |node| range(node, offset))?.unwrap_or(default);
+        let around = table.read("around", |node| {
+            let base = self.earlier(node, |reader| reader.value(node))?;
+            match base.as_ref().map(|base| base.ty.scalar().is_some_and(ScalarType::is_time)) {
+                Some(false) => Err(node.expected("the path of a date or timestamp")),
+                _ => Ok(base),
+            }
+        })?;
+        Ok(Domain::Time { offsets: Lattice::new(low, high), around: around.flatten(), date: unit == DAY })
+    }
+}
+
+fn enum_domain(table: &Table) -> Parsed<Domain> {
+    let mut labels = labels(table)?;
+    let distinct = table.read("distinct", |node| node.whole(1, 100_000))?;
+    match (distinct, labels.is_empty()) {
+        (Some(count), true) => labels = (1..=count).map(|number| (format!("v{number}"), None)).collect(),
+        (Some(count), false) => labels.truncate(count as usize),
+        (None, true) => labels = default_labels(),
+        (None, false) => {}
+    }
+    let skew = table.read("skew", |node| node.number(10.0))?.unwrap_or(0.0);
+    let mut total = 0.0;
+    let cumulative = labels.into_iter().enumerate().map(|(rank, (label, weight))| {
+        total += weight.unwrap_or((rank as f64 + 1.0).powf(-skew));
+        (label.into(), total)
+    });
+    Ok(Domain::Enum(cumulative.collect()))
+}
+
+/// In units of the last digit.
+fn number_lattice(table: &Table, scale: i64, pick: Pick) -> Parsed<Lattice> {
+    let unit = 10i128.pow(scale as u32);
+    let Some(node) = table.get("range") else {
+        return Ok(match pick {
+            Pick::Ordered { unique: true } => Lattice::counting(),
+            Pick::Ordered { .. } | Pick::Pool { .. } if scale == 0 => Lattice::counting(),
+            Pick::Unique => Lattice::new(1, 1_000_000_000_000),
+            _ => Lattice::new(0, 1000 * unit),
+        });
+    };
+    let (low, high) = range(node, |end| {
+        (end.scalar(ScalarType::Decimal)?.as_decimal())
+            .filter(|end| (BigDecimal::from(i64::MIN)..=BigDecimal::from(i64::MAX)).contains(end))
+            .ok_or_else(|| end.expected("numbers that fit in 64 bits"))
+    })?;
+    let units = |end: BigDecimal, mode| end.with_scale_round(scale, mode).into_bigint_and_exponent().0.to_i128();
+    match (units(low, RoundingMode::Ceiling), units(high, RoundingMode::Floor)) {
+        (Some(low), Some(high)) if low <= high => Ok(Lattice::new(low, high)),
+        _ => Err(node.problem(format!("this range holds no number with {scale} digits after the point"))),
+    }
+}
+
+fn range<T: PartialOrd>(node: &Node, end: impl Fn(&Node) -> Parsed<T>) -> Parsed<(T, T)> {
+    let Ok([low, high]) = <[Node; 2]>::try_from(node.one_or_many()) else {
+        return Err(node.expected("two values, as in [low, high]"));
+    };
+    let (low, high) = (end(&low)?, end(&high)?);
+    if low > high {
+        return Err(node.problem("the lower end comes first; exchange the two"));
+    }
+    Ok((low, high))
+}
+
+fn spread(node: &Node, most: u64) -> Parsed<Spread> {
+    if node.value.is_array() {
+        return range(node, |end| end.whole(0, most)).map(|(low, high)| Spread::Uniform(low, high));
+    }
+    if !node.value.is_table() {
+        return node.whole(0, most).map(|exactly| Spread::Uniform(exactly, exactly));
+    }
+    let tail = node.table()?.only(&["p50", "p99", "max"])?;
+    let p50 = tail.require("p50", "3")?.whole(0, most)?;
+    let p99 = tail.require("p99", "40")?.whole(p50, most)?;
+    let max = tail.read("max", |max| max.whole(p99, most))?.unwrap_or((4 * p99).min(most));
+    Ok(Spread::Tail { p50, p99, max })
+}

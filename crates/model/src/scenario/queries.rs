@@ -1,0 +1,101 @@
+//! `[query.NAME]`.
+
+use super::expressions::{Reader, placed_entity};
+use super::node::{Node, Parsed, Table};
+use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, Site, Type, parse_sort_keys};
+use crate::model::{Model, ScalarType};
+use crate::workload::{Column, Fetch, Query, SortKey};
+
+pub(super) const KEYS: [&str; 8] = ["from", "select", "where", "group_by", "order_by", "limit", "offset", "fetch"];
+
+pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable) -> Parsed<Query> {
+    let from = placed_entity(model, table.require("from", "\"Order\"")?)?;
+    let mut reader = Reader::new(model, Site::of(model, from), Some(parameters));
+    let mut query = Query::whole(from, table.read("where", |node| reader.condition(node))?);
+    let items = |key| table.get(key).map(Node::one_or_many).unwrap_or_default();
+    let keys = items("group_by").iter().map(|node| sortable(reader.value(node)?, node)).collect::<Parsed<Vec<_>>>()?;
+
+    let mut outputs = Vec::new();
+    let select = if table.get("select").is_some() { items("select") } else { items("group_by") };
+    if !select.is_empty() {
+        query.columns.clear();
+    } else if let Some(node) = table.get("select") {
+        return Err(node.expected("at least one path; leave it out to get the whole entity"));
+    }
+    for node in select {
+        let column = Column { label: node.string()?.into(), expr: reader.output(&node)? };
+        if query.columns.iter().any(|other| other.label == column.label) {
+            return Err(node.problem("this is selected twice; keep one"));
+        }
+        if column.expr.ty == Type::Interval {
+            return Err(node.problem("an interval cannot be returned; select the two times"));
+        }
+        outputs.push((column.expr.clone(), node));
+        query.columns.push(column);
+    }
+    for node in items("order_by") {
+        for key in sort_keys(&mut reader, &node)? {
+            outputs.push((key.expr.clone(), node.clone()));
+            query.order.push(key);
+        }
+    }
+
+    let is_aggregate = |expr: &Expr| matches!(expr.kind, ExprKind::Aggregate(..));
+    if !keys.is_empty() || outputs.iter().any(|(expr, _)| is_aggregate(expr)) {
+        if let Some((_, node)) = outputs.iter().find(|(expr, _)| !is_aggregate(expr) && !keys.contains(expr)) {
+            return Err(node.problem("in a grouped query this must be in `group_by`, or inside count, sum, min or max"));
+        }
+        if query.returns_whole_entity() {
+            table.require("select", "[\"count(*)\"]")?;
+        }
+        query.group_by = Some(keys);
+    }
+    query.limit = table.read("limit", |node| node.whole(0, 1 << 60))?;
+    query.offset = table.read("offset", |node| node.whole(0, 1 << 60))?.unwrap_or(0);
+    break_ties(model, &mut query);
+    query.fetch = table.read("fetch", fetch)?.unwrap_or(Fetch::Best);
+    Ok(query)
+}
+
+fn fetch(node: &Node) -> Parsed<Fetch> {
+    match node.string()? {
+        "join" => Ok(Fetch::Join),
+        _ => Err(node.expected("\"join\"; leave it out for the best shape")),
+    }
+}
+
+fn sort_keys(reader: &mut Reader, node: &Node) -> Parsed<Vec<SortKey>> {
+    let parsed = match (parse_sort_keys(node.string()?), reader.output(node)) {
+        (_, Ok(expr)) => return Ok(vec![SortKey { expr: sortable(expr, node)?, descending: false, nulls_first: false }]),
+        (parsed, _) => parsed.map_err(|error| node.inside(error))?,
+    };
+    (parsed.into_iter())
+        .map(|key| {
+            let expr = reader.checker().output(&key.expr).map_err(|error| node.inside(error))?;
+            Ok(SortKey { expr: sortable(expr, node)?, descending: key.descending, nulls_first: key.nulls_first })
+        })
+        .collect()
+}
+
+pub(super) fn sortable(expr: Expr, node: &Node) -> Parsed<Expr> {
+    match expr.ty {
+        _ if expr.is_constant() => Err(node.problem("this is the same for every instance; name a field")),
+        Type::Scalar(ScalarType::Json) | Type::Object(_) | Type::List(_) => {
+            Err(node.problem("objects, lists and json have no order; name a scalar field"))
+        }
+        Type::Scalar(_) | Type::Interval => Ok(expr),
+    }
+}
+
+/// Gives every ordered or limited query one right answer.
+fn break_ties(model: &Model, query: &mut Query) {
+    if query.order.is_empty() && query.limit.is_none() && query.offset == 0 {
+        return;
+    }
+    let identity = query.group_by.clone().unwrap_or_else(|| vec![Expr::id(model, query.from, Anchor::Up(0))]);
+    for expr in identity {
+        if query.order.iter().all(|key| key.expr != expr) {
+            query.order.push(SortKey { expr, descending: false, nulls_first: false });
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! `[aggregates]`, `[entity.*]` and `[value.*]` to a model.
+
+use super::node::{Node, Parsed, Table};
+use crate::model::{Field, Item, Model, ObjectType, Place, PlaceId, ScalarType, TypeId};
+use crate::problem::{Problem, clip, suggest};
+
+const MAX_DEPTH: usize = 16;
+const MAX_PLACES: usize = 1000;
+const MAX_TYPES: usize = 1000;
+const MAX_FIELDS: usize = 1500;
+const DEFAULT_LABELS: [&str; 3] = ["a", "b", "c"];
+
+/// A field's options as written, for reading once the whole model is known.
+pub(super) struct Declaration<'a> {
+    pub options: Table<'a>,
+    pub when: Vec<Table<'a>>,
+}
+
+pub(super) fn read<'a>(top: &Table<'a>) -> Parsed<(Model, Vec<Vec<Declaration<'a>>>)> {
+    let entities = top.section("entity")?;
+    let nodes = [entities.clone(), top.section("value")?].concat();
+    let mut model = Model::default();
+    for (index, node) in nodes.iter().enumerate() {
+        let name = node.name()?;
+        if index == MAX_TYPES {
+            return Err(node.key_problem("a scenario can have at most 1,000 types"));
+        }
+        if item_named(&model, name).is_some() || name.ends_with("[]") {
+            return Err(node.key_problem(format!("`{name}` already names a type; choose another name")));
+        }
+        model.types.push(ObjectType { name: name.into(), entity: index < entities.len(), fields: vec![] });
+    }
+    let mut declarations = Vec::new();
+    for (index, node) in nodes.iter().enumerate() {
+        let (fields, declared) = read_fields(&model, node, model.types[index].entity)?.into_iter().unzip();
+        model.types[index].fields = fields;
+        declarations.push(declared);
+    }
+    let roots = top.section("aggregates")?;
+    if roots.is_empty() {
+        return Err(Problem::new(0..0, "no aggregates; add an [aggregates] table with a line such as Order = 10_000"));
+    }
+    for node in &roots {
+        model.aggregates.push(entity_named(&model, node.key).map_err(|why| node.key_problem(why))?);
+    }
+    for aggregate in model.aggregates.clone() {
+        add_place(&mut model, aggregate, None, &declarations)?;
+    }
+    Ok((model, declarations))
+}
+
+pub(super) fn entity_named(model: &Model, name: &str) -> Result<TypeId, String> {
+    match model.type_named(name) {
+        Some(ty) if model[ty].entity => Ok(ty),
+        Some(_) => Err(format!("`{name}` is a value, and an entity is needed here; declare it as [entity.{name}]")),
+        None => {
+            let entities = model.types.iter().filter(|ty| ty.entity).map(|ty| ty.name.as_str());
+            Err(format!("no [entity.{}] is declared; {}", clip(name), suggest(name, entities)))
+        }
+    }
+}
+
+fn item_named(model: &Model, name: &str) -> Option<Item> {
+    let scalar = ScalarType::ALL.into_iter().find(|scalar| scalar.name() == name);
+    scalar.map(Item::Scalar).or_else(|| model.type_named(name).map(Item::Object))
+}
+
+fn read_fields<'a>(model: &Model, node: &Node<'a>, entity: bool) -> Parsed<Vec<(Field, Declaration<'a>)>> {
+    let entries = node.table()?.entries;
+    if entries.len() > MAX_FIELDS {
+        return Err(node.key_problem("a type can have at most 1,500 fields; keep the rest in a `json` field"));
+    }
+    let mut fields = entries.iter().map(|entry| read_field(model, entry)).collect::<Parsed<Vec<_>>>()?;
+    if !entity {
+        return Ok(fields);
+    }
+    let id = match entries.iter().position(|entry| entry.key == "id") {
+        Some(index) => {
+            let (field, declaration) = fields.remove(index);
+            let usable = matches!(field.item, Item::Scalar(ScalarType::Uuid | ScalarType::Int | ScalarType::Text));
+            if !usable || field.list || field.optional {
+                return Err(entries[index].problem("an entity's id is a required \"uuid\", \"int\" or \"text\""));
+            }
+            (field, declaration)
+        }
+        None => {
+            let item = Item::Scalar(ScalarType::Uuid);
+            let options = Table { entries: vec![], span: node.key_span.clone() };
+            (
+                Field { name: "id".into(), item, list: false, optional: false, labels: vec![] },
+                Declaration { options, when: vec![] },
+            )
+        }
+    };
+    fields.insert(0, id);
+    Ok(fields)
+}
+
+fn read_field<'a>(model: &Model, node: &Node<'a>) -> Parsed<(Field, Declaration<'a>)> {
+    let options = match node.value.as_str() {
+        Some(_) => Table { entries: vec![Node { key: "type", ..node.clone() }], span: node.span.clone() },
+        None => node.table().map_err(|_| node.expected("a type such as \"text\", or { type = \"text\", … }"))?,
+    };
+    let options = options.only(&[&["type", "when"], &super::options::KEYS[..]].concat())?;
+    let type_node = options.require("type", "\"text\"")?;
+    let spelled = type_node.string()?.trim();
+    let (name, list) = spelled.strip_suffix("[]").map_or((spelled, false), |name| (name.trim_end(), true));
+    let item = item_named(model, name).ok_or_else(|| {
+        if name.ends_with("[]") {
+            return type_node.problem("a list cannot hold lists; put the inner one in a [value] type, or use \"json\"");
+        }
+        let scalars = ScalarType::ALL.map(ScalarType::name).into_iter();
+        let known = suggest(name, scalars.chain(model.types.iter().map(|ty| ty.name.as_str())));
+        type_node.problem(format!("unknown type `{}`; {known}", clip(name)))
+    })?;
+    let when = (options.get("when").map(Node::one_or_many).unwrap_or_default().iter())
+        .map(|entry| entry.table()?.only(&[&["if"], &super::options::KEYS[..]].concat()))
+        .collect::<Parsed<Vec<_>>>()?;
+    let mut field = Field { name: node.name()?.into(), item, list, optional: false, labels: vec![] };
+    for table in std::iter::once(&options).chain(&when) {
+        field.optional |= table.get("null").is_some() || table.read("optional", Node::flag)? == Some(true);
+        if options.get("values").is_some() {
+            field.labels.extend(labels(table)?.into_iter().map(|(label, _)| label));
+        }
+    }
+    field.labels = itertools::Itertools::unique(field.labels.into_iter()).collect();
+    Ok((field, Declaration { options, when }))
+}
+
+/// An enum's labels, each with its weight if it has one.
+pub(super) fn labels(options: &Table) -> Parsed<Vec<(String, Option<f64>)>> {
+    let Some(node) = options.get("values") else { return Ok(vec![]) };
+    let labels: Vec<_> = if node.value.is_table() {
+        let weighted = |entry: &Node| Ok((entry.name()?.into(), Some(entry.number(1e15)?)));
+        node.table()?.entries.iter().map(weighted).collect::<Parsed<_>>()?
+    } else {
+        let plain = |item: &Node| Ok((item.scalar(ScalarType::Enum)?.to_string(), None));
+        node.list()?.iter().map(plain).collect::<Parsed<_>>()?
+    };
+    if labels.iter().all(|(_, weight)| *weight == Some(0.0)) {
+        return Err(node.expected("at least one label, with a weight above zero"));
+    }
+    Ok(labels)
+}
+
+pub(super) fn default_labels() -> Vec<(String, Option<f64>)> {
+    DEFAULT_LABELS.map(|label| (label.into(), None)).into()
+}
+
+fn add_place(
+    model: &mut Model,
+    ty: TypeId,
+    holder: Option<(PlaceId, usize)>,
+    declarations: &[Vec<Declaration>],
+) -> Parsed<PlaceId> {
+    let place = PlaceId(model.places.len());
+    model.places.push(Place { ty, holder, children: vec![None; model[ty].fields.len()] });
+    for (index, declaration) in declarations[ty.0].iter().enumerate() {
+        let Item::Object(inner) = model[ty].fields[index].item else { continue };
+        let name = &model[inner].name;
+        let fault = if model.lineage(place).any(|outer| model[outer].ty == inner) {
+            format!("{name} would contain itself; refer to it by id, or keep the nested part as \"json\"")
+        } else if model.aggregates.contains(&inner) {
+            format!("{name} is an aggregate, and aggregates refer to one another by id only; use its id's type here")
+        } else if model.lineage(place).count() > MAX_DEPTH {
+            "objects nest deeper here than the limit of 16; keep the inner part as \"json\"".into()
+        } else if model.places.len() >= MAX_PLACES {
+            "the model's objects sit in more than the limit of 1,000 places; keep some as \"json\"".into()
+        } else {
+            let child = add_place(model, inner, Some((place, index)), declarations)?;
+            model.places[place.0].children[index] = Some(child);
+            continue;
+        };
+        return Err(Problem::new(declaration.options.span.clone(), fault));
+    }
+    Ok(place)
+}

@@ -1,0 +1,84 @@
+//! `[write.NAME]`.
+
+use super::expressions::{Reader, placed_entity};
+use super::node::{Node, Parsed, Table};
+use crate::expr::{Anchor, ParameterTable, Site};
+use crate::model::Model;
+use crate::problem::{Problem, suggest};
+use crate::workload::{Append, Assignment, Change, Remove, Update, Via, Write};
+
+pub(super) const KEYS: [&str; 10] =
+    ["insert", "update", "delete", "where", "set", "remove", "matching", "append", "with", "via"];
+
+pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable) -> Parsed<Write> {
+    let Some(verb) = ["insert", "update", "delete"].into_iter().find_map(|verb| table.get(verb)) else {
+        return Err(Problem::new(table.span.clone(), "a write needs one of `insert`, `update` and `delete`, naming a type"));
+    };
+    let usable: &[&str] = match verb.key {
+        "insert" => &["with", "via"],
+        "delete" => &["where", "via"],
+        _ => &KEYS[3..],
+    };
+    let misplaced = |node: &&Node| KEYS.contains(&node.key) && node.key != verb.key && !usable.contains(&node.key);
+    if let Some(node) = table.entries.iter().find(misplaced) {
+        let message = format!("`{}` does not go with `{}`, which takes: {}", node.key, verb.key, usable.join(", "));
+        return Err(node.key_problem(message));
+    }
+    let entity = placed_entity(model, verb)?;
+    if verb.key != "update" && !model.aggregates.contains(&entity) {
+        let name = &model[entity].name;
+        let known = suggest(name, model.aggregates.iter().map(|ty| model[*ty].name.as_str()));
+        let advice = "to add or take out a nested one, `update` its holder with `append` or `remove`";
+        return Err(verb.problem(format!("{name} is not an aggregate; {advice}. Otherwise {known}")));
+    }
+    let mut reader = Reader::new(model, Site::of(model, entity), Some(parameters));
+    let filter = table.read("where", |node| reader.condition(node))?;
+    let change = match verb.key {
+        "insert" => Change::Insert { with: with(&mut reader, table)? },
+        "delete" => Change::Delete,
+        _ => Change::Update(Box::new(update(&mut reader, table)?)),
+    };
+    let via = table.read("via", |node| match node.string()? {
+        "aggregate" => Ok(Via::Aggregate),
+        "server" => Ok(Via::Server),
+        _ => Err(node.expected("\"aggregate\" (load, change, save) or \"server\" (the default)")),
+    })?;
+    Ok(Write { entity, filter, change, via: via.unwrap_or(Via::Server) })
+}
+
+fn update(reader: &mut Reader, table: &Table) -> Parsed<Update> {
+    for (key, needs, example) in [("with", "append", "\"items\""), ("matching", "remove", "\"items\"")] {
+        if table.get(key).is_some() {
+            table.require(needs, example)?;
+        }
+    }
+    let set = table.read("set", |node| reader.assignments(node))?.unwrap_or_default();
+    let own_list = |reader: &mut Reader, node: &Node| {
+        let (list, items) = reader.own_list(node)?;
+        if set.iter().any(|assignment| reader.overlap(&assignment.target, &list)) {
+            return Err(node.problem("this list is inside an object that `set` removes; keep one of the two"));
+        }
+        Ok((list, items))
+    };
+    let remove = table.read("remove", |node| {
+        let (list, items) = own_list(reader, node)?;
+        Ok(Remove { list, matching: reader.at(items).condition(table.require("matching", "\"id = :item\"")?)? })
+    })?;
+    let append = table.read("append", |node| {
+        let (list, items) = own_list(reader, node)?;
+        Ok(Append { list, with: with(&mut reader.at(items), table)? })
+    })?;
+    if set.is_empty() && remove.is_none() && append.is_none() {
+        return Err(Problem::new(table.span.clone(), "this update changes nothing; add `set`, `append` or `remove`"));
+    }
+    Ok(Update { set, remove, append })
+}
+
+fn with(reader: &mut Reader, table: &Table) -> Parsed<Vec<Assignment>> {
+    let Some(node) = table.get("with") else { return Ok(vec![]) };
+    let fixed = reader.assignments(node)?;
+    if fixed.iter().any(|assignment| assignment.target.anchor != Anchor::Up(0)) {
+        return Err(node.problem("`with` fixes fields of the new object only; change others with `set`"));
+    }
+    Ok(fixed)
+}

@@ -1,0 +1,211 @@
+//! What a scenario asks of its model, checked.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use crate::expr::{Expr, ExprKind, Path};
+use crate::model::{ScalarType, TypeId};
+use crate::value::Value;
+
+#[derive(Debug, Clone)]
+pub struct Operation {
+    /// Unique among queries and writes.
+    pub name: String,
+    /// In the scenario's own words, on one line.
+    pub definition: String,
+    pub per_second: f64,
+    /// A limit on its p95.
+    pub budget: Option<Duration>,
+    pub instead_of: Option<String>,
+    pub parameters: Vec<Parameter>,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    Query(Query),
+    Write(Write),
+}
+
+impl Operation {
+    pub fn as_query(&self) -> Option<&Query> {
+        match &self.action {
+            Action::Query(query) => Some(query),
+            Action::Write(_) => None,
+        }
+    }
+
+    /// The entity that it ranges over and its condition; nothing for an insert.
+    pub fn selection(&self) -> Option<(TypeId, Option<&Expr>)> {
+        match &self.action {
+            Action::Query(query) => Some((query.from, query.filter.as_ref())),
+            Action::Write(write) => {
+                (!matches!(write.change, Change::Insert { .. })).then_some((write.entity, write.filter.as_ref()))
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Parameter {
+    pub name: String,
+    pub ty: ScalarType,
+    pub source: ParameterSource,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ParameterSource {
+    /// Listed under `params`.
+    Given(Vec<Value>),
+    /// The value of what it is compared with, in an instance that meets the rest of the condition.
+    Data,
+    /// A new value of the field that it is stored in.
+    Generated { ty: TypeId, field: usize },
+}
+
+/// What one execution of an operation is given.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Arguments {
+    /// In the order of `Operation::parameters`.
+    pub values: Vec<Value>,
+    pub now: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Query {
+    pub from: TypeId,
+    pub filter: Option<Expr>,
+    pub columns: Vec<Column>,
+    /// `Some` and empty for aggregates over everything.
+    pub group_by: Option<Vec<Expr>>,
+    /// Total, with ties already broken; empty where any order is right.
+    pub order: Vec<SortKey>,
+    pub limit: Option<u64>,
+    pub offset: u64,
+    pub fetch: Fetch,
+}
+
+impl Query {
+    /// Every instance that meets `filter`, whole.
+    pub fn whole(from: TypeId, filter: Option<Expr>) -> Query {
+        let columns = vec![Column { label: String::new(), expr: Expr::instance(from) }];
+        Query { from, filter, columns, group_by: None, order: vec![], limit: None, offset: 0, fetch: Fetch::Best }
+    }
+
+    pub fn returns_whole_entity(&self) -> bool {
+        matches!(&self.columns[..], [only] if only.expr.kind == ExprKind::Path(Path::HERE))
+    }
+
+    /// Everything that it computes, apart from its filter.
+    pub fn outputs(&self) -> impl Iterator<Item = &Expr> {
+        let columns = self.columns.iter().map(|column| &column.expr);
+        columns.chain(self.order.iter().map(|key| &key.expr)).chain(self.group_by.iter().flatten())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Column {
+    pub label: String,
+    pub expr: Expr,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SortKey {
+    pub expr: Expr,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fetch {
+    Best,
+    /// One joined statement, as an ORM's eager loading sends it.
+    Join,
+}
+
+#[derive(Debug, Clone)]
+pub struct Write {
+    pub entity: TypeId,
+    pub filter: Option<Expr>,
+    pub change: Change,
+    pub via: Via,
+}
+
+#[derive(Debug, Clone)]
+pub enum Change {
+    Insert { with: Vec<Assignment> },
+    Update(Box<Update>),
+    Delete,
+}
+
+/// Every expression reads the state before the write. Items are removed before one is appended.
+#[derive(Debug, Clone, Default)]
+pub struct Update {
+    pub set: Vec<Assignment>,
+    pub remove: Option<Remove>,
+    pub append: Option<Append>,
+}
+
+/// Setting a field of an absent object changes nothing. Where several instances set a field of the
+/// holder that they share, the one with the lowest id decides.
+#[derive(Debug, Clone)]
+pub struct Assignment {
+    /// Without steps, the new item of a list of scalars.
+    pub target: Path,
+    pub value: Expr,
+}
+
+#[derive(Debug, Clone)]
+pub struct Remove {
+    pub list: Path,
+    /// Paths start at the item.
+    pub matching: Expr,
+}
+
+#[derive(Debug, Clone)]
+pub struct Append {
+    pub list: Path,
+    /// Paths start at the new item.
+    pub with: Vec<Assignment>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Via {
+    Server,
+    /// Load, change in the client, save with a version check.
+    Aggregate,
+}
+
+#[derive(Debug, Clone)]
+pub struct UniqueRule {
+    pub name: String,
+    pub entity: TypeId,
+    /// As in SQL, an instance with a null among these conflicts with none.
+    pub fields: Vec<Expr>,
+    pub filter: Option<Expr>,
+    pub(crate) span: std::ops::Range<usize>,
+}
+
+/// The entity that a background worker watches.
+#[derive(Debug, Clone)]
+pub struct Scheduler {
+    pub entity: TypeId,
+    pub trigger: Trigger,
+    pub reminders: Option<Reminders>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Trigger {
+    pub pending: Expr,
+    pub due: Expr,
+    pub set: Vec<Assignment>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Reminders {
+    pub list: Path,
+    /// Paths start at the item.
+    pub trigger: Trigger,
+    pub stale_after: Option<Duration>,
+}
