@@ -1,2 +1,34 @@
-//! Settles how to store an aggregate by measuring layouts on real PostgreSQL.
-fn main() {}
+//! The `persistbench` binary: flags, progress and exit codes.
+
+mod args;
+mod builtin;
+mod commands;
+mod environment;
+mod failure;
+mod output;
+mod progress;
+mod session;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+
+// Generating and decoding are mostly small allocations, on several threads.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Bench(args) => commands::bench::run(*args),
+        Command::Check(args) => commands::check::run(&args),
+        Command::Sql(args) => commands::sql::run(&args),
+        Command::Generate(args) => commands::generate::run(&args),
+        Command::Query(args) => commands::query::run(args),
+        Command::Load(args) => commands::load::run(args),
+        Command::Report(args) => commands::report::run(&args),
+    };
+    outcome.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
+}

@@ -1,1 +1,23 @@
-//! Verifying and measuring layouts on any store.
+//! Verifying and measuring layouts, on any store.
+//!
+//! The evaluator first works out a set of cases for each operation (`cases`). Stores then play them in
+//! interleaved rounds (`measure`), and every answer is checked once the clock has stopped (`play`).
+
+mod age;
+mod cases;
+mod deck;
+mod effort;
+mod measure;
+mod play;
+mod profile;
+mod survey;
+mod trial;
+mod verify;
+
+pub use age::charged_writes;
+pub use cases::{Case, Cases};
+pub use effort::Effort;
+pub use persistbench_analysis::NOISE_BAND;
+pub use play::{Referee, Stop};
+pub use survey::Survey;
+pub use trial::{Bench, Observations, REWRITTEN_SHARE, describe_operation};

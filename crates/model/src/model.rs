@@ -140,6 +140,16 @@ impl Model {
         self.lineage(place).last().unwrap_or(place)
     }
 
+    /// The index into `aggregates` of a root type.
+    pub fn aggregate_index(&self, ty: TypeId) -> Option<usize> {
+        self.aggregates.iter().position(|root| *root == ty)
+    }
+
+    /// The index into `aggregates` of the one that a place is in.
+    pub fn aggregate_of(&self, place: PlaceId) -> usize {
+        self.aggregate_index(self[self.root_of(place)].ty).expect("every place is in an aggregate")
+    }
+
     /// The field indexes that lead from the aggregate down to a place.
     pub fn route(&self, place: PlaceId) -> Vec<usize> {
         let mut route: Vec<_> = self.lineage(place).filter_map(|place| Some(self[place].holder?.1)).collect();

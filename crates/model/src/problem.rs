@@ -30,7 +30,8 @@ impl SourceFile {
         const SHOWN_BEFORE: usize = 100;
         const SHOWN: usize = 160;
         let text = &self.text;
-        let mut span = text.floor_char_boundary(problem.span.start)..text.floor_char_boundary(problem.span.end);
+        let mut span =
+            text.floor_char_boundary(problem.span.start)..text.floor_char_boundary(problem.span.end);
         if let Some(culprit) = problem.culprit.filter(|culprit| !culprit.is_empty())
             && let Some(offset) = text.get(span.clone()).and_then(|inside| inside.find(&culprit))
         {
@@ -40,9 +41,10 @@ impl SourceFile {
         let line = text[..line_start].matches('\n').count() + 1;
         let column = text[line_start..span.start].chars().count();
         let skipped = column.saturating_sub(SHOWN_BEFORE);
-        let shown: String = (text[line_start..].lines().next().unwrap_or("").chars().skip(skipped).take(SHOWN))
-            .map(|c| if c.is_control() { ' ' } else { c })
-            .collect();
+        let shown: String =
+            (text[line_start..].lines().next().unwrap_or("").chars().skip(skipped).take(SHOWN))
+                .map(|c| if c.is_control() { ' ' } else { c })
+                .collect();
         let indent = column - skipped;
         let room = shown.chars().count().saturating_sub(indent);
         let carets = text.get(span).map_or(1, |marked| marked.chars().count()).min(room).max(1);
@@ -50,7 +52,11 @@ impl SourceFile {
         InputError {
             place: format!("{}:{line}:{}", self.name, column + 1),
             message: problem.message,
-            excerpt: Some(format!(" {line} | {shown}\n {gutter} | {}{}", " ".repeat(indent), "^".repeat(carets))),
+            excerpt: Some(format!(
+                " {line} | {shown}\n {gutter} | {}{}",
+                " ".repeat(indent),
+                "^".repeat(carets)
+            )),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use crate::expr::{Expr, ExprKind, Path};
+use crate::expr::{Expr, Path};
 use crate::model::{ScalarType, TypeId};
 use crate::value::Value;
 
@@ -20,6 +20,7 @@ pub struct Operation {
     pub instead_of: Option<String>,
     pub parameters: Vec<Parameter>,
     pub action: Action,
+    pub(crate) span: std::ops::Range<usize>,
 }
 
 #[derive(Debug, Clone)]
@@ -40,9 +41,8 @@ impl Operation {
     pub fn selection(&self) -> Option<(TypeId, Option<&Expr>)> {
         match &self.action {
             Action::Query(query) => Some((query.from, query.filter.as_ref())),
-            Action::Write(write) => {
-                (!matches!(write.change, Change::Insert { .. })).then_some((write.entity, write.filter.as_ref()))
-            }
+            Action::Write(write) => (!matches!(write.change, Change::Insert { .. }))
+                .then_some((write.entity, write.filter.as_ref())),
         }
     }
 }
@@ -90,11 +90,20 @@ impl Query {
     /// Every instance that meets `filter`, whole.
     pub fn whole(from: TypeId, filter: Option<Expr>) -> Query {
         let columns = vec![Column { label: String::new(), expr: Expr::instance(from) }];
-        Query { from, filter, columns, group_by: None, order: vec![], limit: None, offset: 0, fetch: Fetch::Best }
+        Query {
+            from,
+            filter,
+            columns,
+            group_by: None,
+            order: vec![],
+            limit: None,
+            offset: 0,
+            fetch: Fetch::Best,
+        }
     }
 
     pub fn returns_whole_entity(&self) -> bool {
-        matches!(&self.columns[..], [only] if only.expr.kind == ExprKind::Path(Path::HERE))
+        matches!(&self.columns[..], [only] if only.label.is_empty())
     }
 
     /// Everything that it computes, apart from its filter.
@@ -106,6 +115,7 @@ impl Query {
 
 #[derive(Debug, Clone)]
 pub struct Column {
+    /// As written; empty for the whole entity.
     pub label: String,
     pub expr: Expr,
 }

@@ -1,1 +1,20 @@
-//! Layouts on PostgreSQL: mappings, SQL, loading and plans.
+//! Layouts on PostgreSQL.
+//!
+//! A [`Layout`]'s rules fill in a [`Mapping`], from which come the DDL, the rows to load, the SQL of
+//! every operation and the decoder of its answer. None of that needs a server. A [`Database`] then
+//! loads mappings and hands each out as a store.
+
+mod compile;
+mod layout;
+mod mapping;
+mod operation;
+mod server;
+mod sql;
+mod wire;
+mod write;
+
+pub use compile::{FetchShape, Spelling};
+pub use layout::{Layout, Storage};
+pub use mapping::Mapping;
+pub use operation::statements;
+pub use server::{Database, PgHost, PgStore, Workspace, encode_for_copy};

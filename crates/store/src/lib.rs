@@ -1,10 +1,11 @@
 //! What the harness asks of a database. One [`Store`] is one layout with its data loaded.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use persistbench_model::eval::Row;
-use persistbench_model::{Arguments, InputError, Operation, Value};
+use persistbench_model::{Arguments, Dataset, InputError, Operation, Value};
 use persistbench_record::{Coupling, LayoutKey, LayoutRecord, Statement};
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -24,6 +25,32 @@ pub enum StoreError {
     Failed(String),
 }
 
+/// Makes stores. Those of one `load` are gone after `unload`.
+#[async_trait(?Send)]
+pub trait Host {
+    /// Afterwards a seeded `rewritten_share` of the aggregates has been rewritten, and the store vacuumed.
+    async fn load<'a>(
+        &'a self,
+        dataset: &Arc<Dataset>,
+        rewritten_share: f64,
+    ) -> Result<Vec<Box<dyn Store + 'a>>>;
+
+    async fn unload(&self) -> Result<()>;
+}
+
+/// Told what is going on, for showing to the user.
+pub trait Progress: Send + Sync {
+    /// With `steps`, that many calls' worth of `advance` will follow.
+    fn stage(&self, name: &str, steps: Option<u64>);
+    fn advance(&self, steps: u64);
+}
+
+/// Shows nothing.
+impl Progress for () {
+    fn stage(&self, _: &str, _: Option<u64>) {}
+    fn advance(&self, _: u64) {}
+}
+
 #[async_trait(?Send)]
 pub trait Store {
     fn key(&self) -> LayoutKey;
@@ -33,8 +60,8 @@ pub trait Store {
     /// Those of these aggregates that exist, in any order.
     async fn fetch(&self, keys: &[AggregateKey]) -> Result<Vec<Stored>>;
 
-    /// Deletes the aggregates with these keys, and then stores those given as new.
-    async fn replace(&self, keys: &[AggregateKey], with: &[&Stored]) -> Result<()>;
+    /// Makes each aggregate hold this value at version 1, or not exist, changing only the rows that differ.
+    async fn put(&self, aggregates: &[(&AggregateKey, Option<&Value>)]) -> Result<()>;
 
     /// The schema, and the room that it takes now.
     async fn describe(&self) -> Result<LayoutRecord>;
@@ -52,6 +79,10 @@ pub trait Store {
 pub trait Prepared {
     /// A write is one durable transaction.
     async fn execute(&self, request: &Request) -> Result<Execution>;
+
+    /// Has the server plan what was last executed once more, without running it. PostgreSQL decides
+    /// after five plans whether to keep one, and slow statements cannot afford five runs to get there.
+    async fn plan(&self, request: &Request) -> Result<()>;
 
     /// Executes between two readings of the server's counters.
     async fn count(&self, request: &Request) -> Result<(Execution, Counters)>;
@@ -80,7 +111,11 @@ pub struct Changed {
 
 impl<'a> Request<'a> {
     pub fn query(arguments: &'a Arguments) -> Request<'a> {
-        Request { arguments, new_objects: &[], change: &|stored| Changed { matched: 0, after: Some(stored.value.clone()) } }
+        Request {
+            arguments,
+            new_objects: &[],
+            change: &|stored| Changed { matched: 0, after: Some(stored.value.clone()) },
+        }
     }
 }
 

@@ -25,7 +25,9 @@ fn fault(path: &Path, line: usize, message: impl Into<String>) -> InputError {
 
 pub(super) fn parse(model: &Model, ty: TypeId, path: &Path, record: &Record) -> Result<Value, InputError> {
     match json::read(model, Type::Object(ty), record.json.get(), Origin::User) {
-        Ok(Value::Null) => Err(fault(path, record.line, format!("expected a {} as an object; found null", model[ty].name))),
+        Ok(Value::Null) => {
+            Err(fault(path, record.line, format!("expected a {} as an object; found null", model[ty].name)))
+        }
         Ok(aggregate) => Ok(aggregate),
         Err(error) => Err(fault(path, record.line + error.line - 1, error.to_string())),
     }
@@ -82,7 +84,10 @@ impl<'a> Survey<'a> {
         let mut size = FileSize { records: 0, bytes: 0 };
         for_each_wave(path, u64::MAX, |wave| {
             let model = self.model;
-            let parsed: Vec<_> = wave.par_iter().map(|record| parse(model, ty, path, record).map(|value| ids(model, ty, &value))).collect();
+            let parsed: Vec<_> = wave
+                .par_iter()
+                .map(|record| parse(model, ty, path, record).map(|value| ids(model, ty, &value)))
+                .collect();
             for (record, ids) in wave.iter().zip(parsed) {
                 self.note(ids?, path, record.line)?;
                 size.records += 1;
@@ -103,14 +108,24 @@ impl<'a> Survey<'a> {
                 Value::Null => continue,
                 Value::Int(id) => observed.highest_int_id = observed.highest_int_id.max(*id),
                 Value::Text(id) if id.len() as u64 > MAX_ID_LENGTH => {
-                    return Err(fault(path, line, format!("the id of a {name} is longer than the limit of 500 bytes")));
+                    return Err(fault(
+                        path,
+                        line,
+                        format!("the id of a {name} is longer than the limit of 500 bytes"),
+                    ));
                 }
                 _ => {}
             }
             if let Some((other, first)) = self.ids.insert(fingerprint(&(ty, &id)), (path, line)) {
                 let (id, other) = (clip(&id.to_string()), other.display());
-                let advice = format!("ids are unique within a type, so if {name} has no identity, declare it as [value.{name}]");
-                return Err(fault(path, line, format!("the {name} id {id} was already used at {other}:{first}; {advice}")));
+                let advice = format!(
+                    "ids are unique within a type, so if {name} has no identity, declare it as [value.{name}]"
+                );
+                return Err(fault(
+                    path,
+                    line,
+                    format!("the {name} id {id} was already used at {other}:{first}; {advice}"),
+                ));
             }
         }
         Ok(())

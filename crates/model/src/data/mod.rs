@@ -1,5 +1,6 @@
 //! A scenario's aggregates at a chosen size, streamed in parallel and never held whole.
 
+mod amended;
 mod file;
 mod records;
 mod unique;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub(crate) use self::records::open_text;
+pub use self::records::read_text;
 use crate::eval::Scope;
 use crate::generate::{Generator, Run};
 use crate::model::{Item, Model, TypeId};
@@ -28,8 +29,11 @@ pub enum Sizing {
     /// This many aggregates, shared among the types in the scenario's proportions.
     Total(u64),
     AtMost(u64),
-    /// This many of one aggregate type, and none of the others.
-    Only { aggregate: usize, count: Option<u64> },
+    /// As written, but with at least this many of one aggregate type.
+    AtLeast {
+        aggregate: usize,
+        count: u64,
+    },
 }
 
 /// Consecutive aggregates of one type.
@@ -53,6 +57,7 @@ pub struct Dataset {
     mean_bytes: Vec<f64>,
     generator: Generator,
     attempts: unique::Attempts,
+    amended: amended::Amended,
 }
 
 impl Dataset {
@@ -70,7 +75,8 @@ impl Dataset {
             let (count, mean) = match supply {
                 Supply::Generated(count) => (*count, None),
                 Supply::File { path, span } if !path.is_file() => {
-                    let message = format!("there is no file {}; its path is relative to the scenario", path.display());
+                    let message =
+                        format!("there is no file {}; its path is relative to the scenario", path.display());
                     return Err(locate(Problem::new(span.clone(), message)));
                 }
                 Supply::File { path, .. } => {
@@ -86,18 +92,31 @@ impl Dataset {
             if let Supply::File { span, .. } = supply
                 && count > available
             {
-                let message = format!("--rows needs {count} aggregates from this file, and it has {available}; ask for fewer");
+                let message = format!(
+                    "--rows needs {count} aggregates from this file, and it has {available}; ask for fewer"
+                );
                 return Err(locate(Problem::new(span.clone(), message)));
             }
         }
         if counts.iter().sum::<u64>() > MAX_AGGREGATES {
-            return Err(InputError::new(&scenario.source.name, "more aggregates than the limit of a billion; ask for fewer"));
+            return Err(InputError::new(
+                &scenario.source.name,
+                "more aggregates than the limit of a billion; ask for fewer",
+            ));
         }
-        let generator = Generator::new(scenario.clone(), &counts, stretch, &survey.observed).map_err(locate)?;
+        let generator =
+            Generator::new(scenario.clone(), &counts, stretch, &survey.observed).map_err(locate)?;
         let mean_bytes = (scenario.model.aggregates.iter().zip(file_means))
             .map(|(ty, mean)| mean.map_or_else(|| generator.expected_bytes(*ty).map_err(locate), Ok))
             .collect::<Result<_, _>>()?;
-        let mut dataset = Dataset { scenario, counts, mean_bytes, generator, attempts: Default::default() };
+        let mut dataset = Dataset {
+            scenario,
+            counts,
+            mean_bytes,
+            generator,
+            attempts: Default::default(),
+            amended: Default::default(),
+        };
         dataset.attempts = unique::find_attempts(&dataset)?;
         Ok(dataset)
     }
@@ -126,16 +145,28 @@ impl Dataset {
         map: impl Fn(Batch) -> T + Sync,
         mut consume: impl FnMut(T) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.scan_original(aggregate, |batch| map(self.amended.revise(batch)), &mut consume)?;
+        self.amended.added(aggregate, self.counts[aggregate]).map_or(Ok(()), |batch| consume(map(batch)))
+    }
+
+    fn scan_original<T: Send, E: From<InputError>>(
+        &self,
+        aggregate: usize,
+        map: impl Fn(Batch) -> T + Sync,
+        mut consume: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
         let (ty, count) = (self.model().aggregates[aggregate], self.counts[aggregate]);
         let size = (BYTES_PER_BATCH / self.mean_bytes[aggregate].max(64.0)).ceil() as usize;
         let Supply::File { path, .. } = &self.scenario.supplies[aggregate] else {
             let batch = |first: u64| {
-                let values = (first..count.min(first + size as u64)).map(|index| self.generate(aggregate, index));
+                let values =
+                    (first..count.min(first + size as u64)).map(|index| self.generate(aggregate, index));
                 map(Batch { aggregate, first, values: values.collect() })
             };
             let mut firsts = (0..count).step_by(size).peekable();
             while firsts.peek().is_some() {
-                let wave: Vec<_> = firsts.by_ref().take(BATCHES_PER_THREAD * rayon::current_num_threads()).collect();
+                let wave: Vec<_> =
+                    firsts.by_ref().take(BATCHES_PER_THREAD * rayon::current_num_threads()).collect();
                 wave.into_par_iter().map(batch).collect::<Vec<_>>().into_iter().try_for_each(&mut consume)?;
             }
             return Ok(());
@@ -177,7 +208,11 @@ impl Dataset {
 
     /// A source of new objects whose ids are in neither the data nor any other `serial`'s.
     pub(crate) fn fresh(&self, aggregate: usize, serial: u64) -> Run<'_> {
-        self.generator.run(aggregate, self.counts.iter().max().unwrap_or(&0) + serial, 0)
+        self.generator.run(
+            aggregate,
+            self.counts.iter().max().unwrap_or(&0) + self.amended.serials + serial,
+            0,
+        )
     }
 
     fn fill_ids(&self, ty: TypeId, value: &mut Value, run: &mut Run) {
@@ -204,9 +239,10 @@ fn scaled(written: &[u64], sizing: Sizing) -> Vec<u64> {
         Sizing::AsWritten => sum,
         Sizing::Total(total) => total,
         Sizing::AtMost(most) => sum.min(most),
-        Sizing::Only { aggregate, count } => {
-            let of = |(index, written): (usize, &u64)| if index == aggregate { count.unwrap_or(*written) } else { 0 };
-            return written.iter().enumerate().map(of).collect();
+        Sizing::AtLeast { aggregate, count } => {
+            let mut counts = written.to_vec();
+            counts[aggregate] = counts[aggregate].max(count);
+            return counts;
         }
     };
     // Rounding the running total keeps the sum exact.
@@ -220,7 +256,8 @@ fn scaled(written: &[u64], sizing: Sizing) -> Vec<u64> {
         .collect();
     // A rare type keeps one aggregate, so that its operations still have something to find.
     for rare in 0..counts.len() {
-        if let Some(largest) = counts.iter().enumerate().max_by_key(|(_, count)| **count).map(|(index, _)| index)
+        if let Some(largest) =
+            counts.iter().enumerate().max_by_key(|(_, count)| **count).map(|(index, _)| index)
             && (counts[rare], written[rare].min(1)) == (0, 1)
             && counts[largest] > 1
         {

@@ -18,9 +18,25 @@ pub(crate) struct Record {
 }
 
 /// UTF-8, or UTF-16 with a byte-order mark, as UTF-8 without one.
-pub(crate) fn open_text(path: &Path) -> io::Result<impl Read> {
+fn open_text(path: &Path) -> io::Result<impl Read> {
     let file = File::open(path)?;
     Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
+}
+
+/// A whole text file of at most `limit` bytes, however it was saved.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    open_text(path)?.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20)));
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
+            .iter()
+            .filter(|byte| **byte == b'\n')
+            .count();
+        io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })
 }
 
 /// Reads JSON Lines, or one JSON array, until `visit` breaks.
@@ -28,9 +44,13 @@ pub(crate) fn for_each_record<B>(
     path: &Path,
     mut visit: impl FnMut(Record) -> ControlFlow<B>,
 ) -> Result<Option<B>, InputError> {
-    let unreadable = |error: io::Error| InputError::new(path.display().to_string(), format!("cannot read it: {error}"));
+    let unreadable =
+        |error: io::Error| InputError::new(path.display().to_string(), format!("cannot read it: {error}"));
     let line = Cell::new(1);
-    let mut input = LineCounter { inner: BufReader::with_capacity(1 << 16, open_text(path).map_err(unreadable)?), line: &line };
+    let mut input = LineCounter {
+        inner: BufReader::with_capacity(1 << 16, open_text(path).map_err(unreadable)?),
+        line: &line,
+    };
     let is_array = input.first_visible_byte().map_err(unreadable)? == Some(b'[');
     let mut stopped = None;
     // serde_json reads a byte at a time, so the count stands at the end of the record just read.
@@ -43,7 +63,9 @@ pub(crate) fn for_each_record<B>(
     let outcome = if is_array {
         deserializer.deserialize_seq(Items(&mut accept)).and_then(|()| deserializer.end())
     } else {
-        deserializer.into_iter().try_for_each(|json| accept(json?).then_some(()).ok_or_else(|| Error::custom("stopped")))
+        deserializer
+            .into_iter()
+            .try_for_each(|json| accept(json?).then_some(()).ok_or_else(|| Error::custom("stopped")))
     };
     match (stopped, outcome) {
         (None, Err(error)) => Err(InputError::new(
@@ -95,7 +117,9 @@ impl<R: Read> LineCounter<'_, R> {
 impl<R: Read> Read for LineCounter<'_, R> {
     #[inline]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (Some(slot), Some(&byte)) = (buffer.first_mut(), self.inner.fill_buf()?.first()) else { return Ok(0) };
+        let (Some(slot), Some(&byte)) = (buffer.first_mut(), self.inner.fill_buf()?.first()) else {
+            return Ok(0);
+        };
         *slot = byte;
         self.inner.consume(1);
         self.line.set(self.line.get() + usize::from(byte == b'\n'));

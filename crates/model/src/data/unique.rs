@@ -19,33 +19,46 @@ const ATTEMPTS_PER_AGGREGATE: u64 = 25;
 pub(super) fn find_attempts(dataset: &Dataset) -> Result<Attempts, InputError> {
     let scenario = &dataset.scenario;
     let evaluator = Evaluator { model: &scenario.model, values: &[], now: scenario.now };
-    let rules: Vec<_> = (scenario.unique_rules.iter()).map(|rule| (rule, Instances::of(&scenario.model, rule.entity))).collect();
+    let rules: Vec<_> = (scenario.unique_rules.iter())
+        .map(|rule| (rule, Instances::of(&scenario.model, rule.entity)))
+        .collect();
     let keys = |aggregate: usize, value: &Value| {
         let mut keys = Vec::new();
         for (number, (rule, instances)) in rules.iter().enumerate() {
             let walked = instances.each(aggregate, value, &mut |scope| {
-                let key = rule.fields.iter().map(|field| evaluator.value(field, scope)).collect::<Result<Vec<_>, _>>()?;
+                let key = rule
+                    .fields
+                    .iter()
+                    .map(|field| evaluator.value(field, scope))
+                    .collect::<Result<Vec<_>, _>>()?;
                 if evaluator.admits(rule.filter.as_ref(), scope)? && !key.iter().any(|part| part.is_null()) {
                     keys.push((number, fingerprint(&(number, key))));
                 }
                 Ok(())
             });
-            walked.map_err(|error| scenario.source.locate(Problem::new(rule.span.clone(), error.to_string())))?;
+            walked.map_err(|error| {
+                scenario.source.locate(Problem::new(rule.span.clone(), error.to_string()))
+            })?;
         }
         Ok::<_, InputError>(keys)
     };
     let mut attempts = Attempts::new();
     let mut taken = HashSet::new();
     let mut budget = SPARE_ATTEMPTS + ATTEMPTS_PER_AGGREGATE * dataset.total();
-    let mut ruled: Vec<_> = (0..dataset.counts.len()).filter(|aggregate| rules.iter().any(|(_, instances)| instances.sit_in(*aggregate))).collect();
+    let mut ruled: Vec<_> = (0..dataset.counts.len())
+        .filter(|aggregate| rules.iter().any(|(_, instances)| instances.sit_in(*aggregate)))
+        .collect();
     // Real data stays as it is, so it goes first and the rest makes way.
     ruled.sort_by_key(|aggregate| !dataset.is_from_file(*aggregate));
     for aggregate in ruled {
-        let first_keys = |batch: super::Batch| batch.numbered().map(|(index, value)| Ok((index, keys(aggregate, value)?))).collect();
+        let first_keys = |batch: super::Batch| {
+            batch.numbered().map(|(index, value)| Ok((index, keys(aggregate, value)?))).collect()
+        };
         dataset.scan(aggregate, first_keys, |batch: Result<Vec<_>, InputError>| {
             for (index, mut wanted) in batch? {
                 let mut attempt = 0;
-                while let Some(rule) = conflict(&wanted, &taken).filter(|_| !dataset.is_from_file(aggregate)) {
+                while let Some(rule) = conflict(&wanted, &taken).filter(|_| !dataset.is_from_file(aggregate))
+                {
                     budget = budget.checked_sub(1).ok_or_else(|| {
                         let message = "cannot generate enough different values to obey this rule; \
                                        raise `distinct`, widen `range`, or mark a field `unique = true`";

@@ -12,10 +12,11 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 
 use self::witness::{Witness, probes};
-use crate::data::Batch;
+use crate::data::{Batch, Dataset};
 use crate::eval::{EvalError, Evaluator, Instances, Novelty, Scope};
 use crate::expr::{CompareOp, Expr, ExprKind};
 use crate::generate::{Random, mix, mix_text};
+use crate::problem::InputError;
 use crate::scenario::Scenario;
 use crate::value::Value;
 use crate::workload::{Action, Arguments, Change, Operation, ParameterSource, Remove};
@@ -69,11 +70,23 @@ pub struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     /// For up to `executions` executions.
-    pub fn new(scenario: &'a Scenario, operation: &'a Operation, executions: usize) -> Sampler<'a> {
-        let needs_data = operation.parameters.iter().any(|parameter| parameter.source == ParameterSource::Data);
-        let instances = operation.selection().filter(|_| needs_data).map(|(entity, _)| Instances::of(&scenario.model, entity));
-        let seed = mix_text(scenario.seed, &operation.name);
-        Sampler { scenario, operation, instances, seed, size: executions.max(MIN_SAMPLE), cutoff: u64::MAX.into() }
+    pub fn new(dataset: &'a Dataset, operation: &'a Operation, executions: usize) -> Sampler<'a> {
+        let scenario = &*dataset.scenario;
+        let needs_data =
+            operation.parameters.iter().any(|parameter| parameter.source == ParameterSource::Data);
+        let instances = operation
+            .selection()
+            .filter(|_| needs_data)
+            .map(|(entity, _)| Instances::of(&scenario.model, entity));
+        let seed = mix_text(mix(scenario.seed, dataset.amendments()), &operation.name);
+        Sampler {
+            scenario,
+            operation,
+            instances,
+            seed,
+            size: executions.max(MIN_SAMPLE),
+            cutoff: u64::MAX.into(),
+        }
     }
 
     pub fn sample(&self, batch: &Batch) -> Result<Sample, EvalError> {
@@ -106,7 +119,9 @@ impl<'a> Sampler<'a> {
             return Ok(None);
         }
         if let Some(remove) = removal(&self.operation.action) {
-            let found = instance.with_holder(model, &remove.list, |holder, field| witness.one_item(&remove.matching, holder, field));
+            let found = instance.with_holder(model, &remove.list, |holder, field| {
+                witness.one_item(&remove.matching, holder, field)
+            });
             if found.transpose()? != Some(true) {
                 return Ok(None);
             }
@@ -134,7 +149,15 @@ impl<'a> Sampler<'a> {
         self.trim(&mut sample);
         let parameters = &self.operation.parameters;
         let pools: Vec<Vec<&Value>> = (0..parameters.len())
-            .map(|index| sample.0.iter().map(|(_, values)| &values[index]).filter(|value| !value.is_null()).sorted().collect())
+            .map(|index| {
+                sample
+                    .0
+                    .iter()
+                    .map(|(_, values)| &values[index])
+                    .filter(|value| !value.is_null())
+                    .sorted()
+                    .collect()
+            })
             .collect();
         let (ranges, alternatives) = (self.ranges(), self.alternatives());
         let mut random = Random::seed_from_u64(self.seed);
@@ -143,14 +166,18 @@ impl<'a> Sampler<'a> {
             let offer = offers.next();
             let mut values = Vec::new();
             for (index, parameter) in parameters.iter().enumerate() {
-                let offered = offer.map(|offer| &offer[index]).filter(|value| !value.is_null() && !alternatives.contains(&index));
+                let offered = offer
+                    .map(|offer| &offer[index])
+                    .filter(|value| !value.is_null() && !alternatives.contains(&index));
                 let value = match &parameter.source {
                     ParameterSource::Given(given) => given.choose(&mut random).cloned(),
-                    ParameterSource::Data => offered.or_else(|| pools[index].choose(&mut random).copied()).cloned(),
+                    ParameterSource::Data => {
+                        offered.or_else(|| pools[index].choose(&mut random).copied()).cloned()
+                    }
                     ParameterSource::Generated { ty, field } => {
                         let model = &self.scenario.model;
-                        let root = model.places_of(*ty).first().map(|place| model[model.root_of(*place)].ty);
-                        let aggregate = model.aggregates.iter().position(|ty| Some(*ty) == root).unwrap_or(0);
+                        let aggregate =
+                            model.places_of(*ty).first().map_or(0, |place| model.aggregate_of(*place));
                         Some(novelty.next(aggregate).item(&Scope::partial(*ty, &[], None), *field))
                     }
                 };
@@ -169,7 +196,10 @@ impl<'a> Sampler<'a> {
             }
             for (value, parameter) in values.iter_mut().zip(parameters) {
                 // A parameter that is compared with fields of two types takes the type of the first.
-                *value = Value::parse(&value.to_string(), parameter.ty).ok().filter(|_| !value.is_null()).unwrap_or_default();
+                *value = Value::parse(&value.to_string(), parameter.ty)
+                    .ok()
+                    .filter(|_| !value.is_null())
+                    .unwrap_or_default();
             }
             Arguments { values, now: self.scenario.now }
         };
@@ -180,7 +210,11 @@ impl<'a> Sampler<'a> {
     fn ranges(&self) -> Vec<(usize, usize)> {
         let bounds: Vec<_> = (condition_parts(&self.operation.action).into_iter().filter_map(Expr::as_bound))
             .filter_map(|(subject, op, bound)| match bound.kind {
-                ExprKind::Parameter(index) if self.operation.parameters[index].source == ParameterSource::Data => Some((subject, op, index)),
+                ExprKind::Parameter(index)
+                    if self.operation.parameters[index].source == ParameterSource::Data =>
+                {
+                    Some((subject, op, index))
+                }
                 _ => None,
             })
             .collect();
@@ -209,4 +243,17 @@ impl<'a> Sampler<'a> {
             })
             .collect()
     }
+}
+
+/// Arguments for a single execution.
+pub fn first_arguments(dataset: &Dataset, operation: &Operation) -> Result<Arguments, InputError> {
+    let (sampler, mut sample) = (Sampler::new(dataset, operation, 1), Sample::default());
+    dataset.scan_all(
+        |batch| sampler.sample(&batch),
+        |part| {
+            part.map(|part| sampler.merge(&mut sample, part))
+                .map_err(|error| dataset.scenario.fault(operation, &error))
+        },
+    )?;
+    Ok(sampler.arguments(sample, 1, &mut Novelty { dataset, serial: 0 }).remove(0))
 }

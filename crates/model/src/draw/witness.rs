@@ -19,7 +19,9 @@ pub(super) fn probes(atom: &Expr) -> Vec<Probe<'_>> {
     let pairs: Vec<(&Expr, &Expr)> = match &atom.kind {
         ExprKind::Compare(_, a, b) | ExprKind::IsDistinct(a, b) => vec![(a, b), (b, a)],
         ExprKind::Like(text, pattern) => vec![(text, pattern)],
-        ExprKind::In(subject, list) => list.iter().flat_map(|item| [(&**subject, item), (item, &**subject)]).collect(),
+        ExprKind::In(subject, list) => {
+            list.iter().flat_map(|item| [(&**subject, item), (item, &**subject)]).collect()
+        }
         _ => vec![],
     };
     let is_pattern = matches!(atom.kind, ExprKind::Like(..));
@@ -53,13 +55,17 @@ impl Witness<'_> {
         match &condition.kind {
             ExprKind::Not(inner) => self.could_be(!wanted, inner, scope),
             ExprKind::And(parts) | ExprKind::Or(parts) => {
-                let met = parts.iter().map(|part| self.could_be(wanted, part, scope)).collect::<Result<Vec<_>, _>>()?;
+                let met = parts
+                    .iter()
+                    .map(|part| self.could_be(wanted, part, scope))
+                    .collect::<Result<Vec<_>, _>>()?;
                 let needs_all = matches!(condition.kind, ExprKind::And(_)) == wanted;
                 Ok(if needs_all { !met.contains(&false) } else { met.contains(&true) })
             }
             ExprKind::Has(list, inner) => {
                 let model = self.evaluator.model;
-                let found = scope.with_holder(model, list, |holder, field| self.one_item(inner, holder, field));
+                let found =
+                    scope.with_holder(model, list, |holder, field| self.one_item(inner, holder, field));
                 Ok(found.transpose()?.unwrap_or(false) || !wanted)
             }
             _ => self.bind(condition, scope),
@@ -108,7 +114,8 @@ impl Witness<'_> {
 
     /// One of the text's words, as `%word%`; a longer one if there is any, as people search for those.
     fn pattern(&mut self, text: &str) -> Value {
-        let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> =
+            text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let long: Vec<_> = words.iter().copied().filter(|word| word.chars().count() > 3).collect();
         let word = long.choose(&mut self.random).or_else(|| words.choose(&mut self.random));
         word.map_or(Value::Null, |word| Value::text(format!("%{word}%")))

@@ -25,17 +25,24 @@ pub(super) fn calculate(op: ArithmeticOp, left: &Value, right: &Value) -> Result
             let result = left.as_f64().zip(right.as_f64()).map(|(a, b)| operate(op, a, b));
             (result.filter(|result| result.is_finite()).map(Value::Float), "float")
         }
-        (Value::Decimal(_), _) | (_, Value::Decimal(_)) => {
-            (left.as_decimal().zip(right.as_decimal()).map(|(a, b)| Value::decimal(operate(op, a, b))), "decimal")
-        }
+        (Value::Decimal(_), _) | (_, Value::Decimal(_)) => (
+            left.as_decimal().zip(right.as_decimal()).map(|(a, b)| Value::decimal(operate(op, a, b))),
+            "decimal",
+        ),
         (Value::Date(date), Value::Int(days)) | (Value::Int(days), Value::Date(date)) => {
-            let moved = days.checked_mul(sign).and_then(TimeDelta::try_days).and_then(|days| date.checked_add_signed(days));
+            let moved = days
+                .checked_mul(sign)
+                .and_then(TimeDelta::try_days)
+                .and_then(|days| date.checked_add_signed(days));
             (moved.filter(in_range).map(Value::Date), "date")
         }
         (Value::Date(a), Value::Date(b)) => (Some(Value::Int((*a - *b).num_days())), "int"),
         (Value::Interval(a), Value::Interval(b)) => {
             let sum = times(*b, sign).and_then(|b| {
-                Some(Interval { months: a.months.checked_add(b.months)?, micros: a.micros.checked_add(b.micros)? })
+                Some(Interval {
+                    months: a.months.checked_add(b.months)?,
+                    micros: a.micros.checked_add(b.micros)?,
+                })
             });
             (sum.map(Value::Interval), "interval")
         }
@@ -47,7 +54,8 @@ pub(super) fn calculate(op: ArithmeticOp, left: &Value, right: &Value) -> Result
             (moved.map(Value::Timestamp), "timestamp")
         }
         _ => {
-            let between = left.as_instant().zip(right.as_instant()).and_then(|(a, b)| (a - b).num_microseconds());
+            let between =
+                left.as_instant().zip(right.as_instant()).and_then(|(a, b)| (a - b).num_microseconds());
             (between.map(|micros| Value::Interval(Interval { months: 0, micros })), "interval")
         }
     };
@@ -73,7 +81,8 @@ fn times(interval: Interval, factor: i64) -> Option<Interval> {
 /// Months first, stopping at the end of a shorter month, as in SQL.
 pub(crate) fn shift(instant: DateTime<Utc>, by: Interval) -> Option<DateTime<Utc>> {
     let months = Months::new(by.months.unsigned_abs());
-    let moved = if by.months < 0 { instant.checked_sub_months(months) } else { instant.checked_add_months(months) };
+    let moved =
+        if by.months < 0 { instant.checked_sub_months(months) } else { instant.checked_add_months(months) };
     instant_from_micros(moved?.timestamp_micros().checked_add(by.micros)?)
 }
 

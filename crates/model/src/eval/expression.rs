@@ -40,7 +40,9 @@ impl<'a> Evaluator<'a> {
     {
         Ok(Cow::Owned(match &expr.kind {
             ExprKind::Literal(value) => return Ok(Cow::Borrowed(value)),
-            ExprKind::Parameter(index) => return Ok(Cow::Borrowed(self.values.get(*index).unwrap_or(&Value::Null))),
+            ExprKind::Parameter(index) => {
+                return Ok(Cow::Borrowed(self.values.get(*index).unwrap_or(&Value::Null)));
+            }
             ExprKind::Path(path) => return Ok(Cow::Borrowed(scope.get(self.model, path))),
             ExprKind::Now => Value::Timestamp(self.now),
             ExprKind::Lower(text) => match &*self.value(text, scope)? {
@@ -51,7 +53,9 @@ impl<'a> Evaluator<'a> {
                 Value::List(items) => Value::Int(items.len() as i64),
                 _ => Value::Null,
             },
-            ExprKind::Arithmetic(op, left, right) => calculate(*op, &*self.value(left, scope)?, &*self.value(right, scope)?)?,
+            ExprKind::Arithmetic(op, left, right) => {
+                calculate(*op, &*self.value(left, scope)?, &*self.value(right, scope)?)?
+            }
             ExprKind::Convert(inner) => convert(&*self.value(inner, scope)?, expr.ty)?,
             // What one instance adds to an aggregate; `count(*)` counts them all.
             ExprKind::Aggregate(_, Some(argument)) => return self.value(argument, scope),
@@ -62,7 +66,9 @@ impl<'a> Evaluator<'a> {
 
     fn truth(&self, expr: &Expr, scope: &Scope) -> Result<Option<bool>, EvalError> {
         Ok(match &expr.kind {
-            ExprKind::Compare(op, left, right) => compare(*op, &*self.value(left, scope)?, &*self.value(right, scope)?),
+            ExprKind::Compare(op, left, right) => {
+                compare(*op, &*self.value(left, scope)?, &*self.value(right, scope)?)
+            }
             ExprKind::IsDistinct(left, right) => Some(self.value(left, scope)? != self.value(right, scope)?),
             ExprKind::IsNull(inner) => Some(self.value(inner, scope)?.is_null()),
             ExprKind::Not(inner) => self.truth(inner, scope)?.map(|truth| !truth),
@@ -70,12 +76,17 @@ impl<'a> Evaluator<'a> {
             ExprKind::Or(parts) => decided_by(true, parts.iter().map(|part| self.truth(part, scope)))?,
             ExprKind::In(subject, list) => {
                 let subject = self.value(subject, scope)?;
-                decided_by(true, list.iter().map(|item| Ok(compare(CompareOp::Eq, &subject, &*self.value(item, scope)?))))?
+                decided_by(
+                    true,
+                    list.iter().map(|item| Ok(compare(CompareOp::Eq, &subject, &*self.value(item, scope)?))),
+                )?
             }
-            ExprKind::Like(text, pattern) => match (&*self.value(text, scope)?, &*self.value(pattern, scope)?) {
-                (Value::Text(text), Value::Text(pattern)) => Some(like(text, pattern)?),
-                _ => None,
-            },
+            ExprKind::Like(text, pattern) => {
+                match (&*self.value(text, scope)?, &*self.value(pattern, scope)?) {
+                    (Value::Text(text), Value::Text(pattern)) => Some(like(text, pattern)?),
+                    _ => None,
+                }
+            }
             ExprKind::Has(list, condition) => {
                 let any = scope.with_holder(self.model, list, |holder, field| {
                     decided_by(true, holder.items(self.model, field).map(|item| self.truth(condition, &item)))

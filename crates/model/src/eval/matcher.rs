@@ -19,7 +19,12 @@ pub struct Matcher<'a> {
 }
 
 impl<'a> Matcher<'a> {
-    pub fn new(model: &'a Model, entity: TypeId, filter: Option<&'a Expr>, executions: &'a [Arguments]) -> Matcher<'a> {
+    pub fn new(
+        model: &'a Model,
+        entity: TypeId,
+        filter: Option<&'a Expr>,
+        executions: &'a [Arguments],
+    ) -> Matcher<'a> {
         let indexes = Matcher::keys(filter).into_iter().map(|(key, parameter)| {
             let mut index: HashMap<_, Vec<_>> = HashMap::new();
             for (execution, arguments) in executions.iter().enumerate() {
@@ -36,16 +41,22 @@ impl<'a> Matcher<'a> {
         let bounds = filter.into_iter().flat_map(Expr::conjuncts).filter_map(Expr::as_bound);
         bounds
             .filter_map(|(key, op, value)| match value.kind {
-                ExprKind::Parameter(index) if op == CompareOp::Eq && key.ty == value.ty && !key.has_parameters() => Some((key, index)),
+                ExprKind::Parameter(index)
+                    if op == CompareOp::Eq && key.ty == value.ty && !key.has_parameters() =>
+                {
+                    Some((key, index))
+                }
                 _ => None,
             })
             .filter(|(key, _)| !key.contains(&|kind| *kind == ExprKind::Now))
             .collect()
     }
 
-    /// Whether the cost of a pass is about the same for any number of executions.
-    pub fn is_keyed(filter: Option<&Expr>) -> bool {
-        !Matcher::keys(filter).is_empty()
+    /// The most executions whose condition is tested on one instance.
+    pub fn tests_per_instance(&self) -> usize {
+        self.keyed
+            .as_ref()
+            .map_or(self.all.len(), |(_, index)| index.values().map(Vec::len).max().unwrap_or(0))
     }
 
     /// Calls `visit` with each execution's index and each instance in this aggregate that it matches.

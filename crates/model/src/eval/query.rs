@@ -89,7 +89,9 @@ impl<'a> Answer<'a> {
         let (order, first_key) = (&self.query.order, self.query.columns.len());
         self.rows.sort_by(|a, b| {
             let keys = order.iter().zip(a[first_key..].iter().zip(&b[first_key..]));
-            keys.map(|(key, (a, b))| key_order(key, a, b)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+            keys.map(|(key, (a, b))| key_order(key, a, b))
+                .find(|order| order.is_ne())
+                .unwrap_or(Ordering::Equal)
         });
     }
 
@@ -105,7 +107,8 @@ impl<'a> Answer<'a> {
             self.rows.push(Answer::expressions(query).map(of_nothing).collect());
         }
         self.sort();
-        let page = self.rows.into_iter().skip(query.offset as usize).take(query.limit.unwrap_or(u64::MAX) as usize);
+        let page =
+            self.rows.into_iter().skip(query.offset as usize).take(query.limit.unwrap_or(u64::MAX) as usize);
         page.map(|mut row| {
             row.truncate(query.columns.len());
             row

@@ -29,7 +29,13 @@ impl<'a> Scope<'a> {
     }
 
     /// `value` as it sits in this object's `field`.
-    pub(crate) fn child<'b>(&'b self, model: &Model, field: usize, index: Option<usize>, value: &'b Value) -> Scope<'b> {
+    pub(crate) fn child<'b>(
+        &'b self,
+        model: &Model,
+        field: usize,
+        index: Option<usize>,
+        value: &'b Value,
+    ) -> Scope<'b> {
         let ty = if let Item::Object(inner) = model[self.ty].fields[field].item { inner } else { self.ty };
         Scope { ty, value, fields: value.parts(), parent: Some(self), slot: (field, index) }
     }
@@ -72,11 +78,21 @@ impl<'a> Scope<'a> {
 
     /// Calls `visit` with the object that holds the path's last field and that field's index, unless
     /// the object is absent.
-    pub(crate) fn with_holder<T>(&self, model: &Model, path: &Path, visit: impl FnOnce(&Scope, usize) -> T) -> Option<T> {
+    pub(crate) fn with_holder<T>(
+        &self,
+        model: &Model,
+        path: &Path,
+        visit: impl FnOnce(&Scope, usize) -> T,
+    ) -> Option<T> {
         self.anchor(path.anchor)?.descend(model, &path.steps, visit)
     }
 
-    fn descend<T>(&self, model: &Model, steps: &[String], visit: impl FnOnce(&Scope, usize) -> T) -> Option<T> {
+    fn descend<T>(
+        &self,
+        model: &Model,
+        steps: &[String],
+        visit: impl FnOnce(&Scope, usize) -> T,
+    ) -> Option<T> {
         let (step, rest) = steps.split_first()?;
         let index = model[self.ty].field_index(step)?;
         match self.field(index) {
@@ -105,7 +121,8 @@ type Visit<'v> = dyn FnMut(&Scope) -> Result<(), EvalError> + 'v;
 impl<'a> Instances<'a> {
     pub fn of(model: &'a Model, ty: TypeId) -> Instances<'a> {
         let routes_in = |root: &TypeId| {
-            let places = model.places_of(ty).into_iter().filter(|place| model[model.root_of(*place)].ty == *root);
+            let places =
+                model.places_of(ty).into_iter().filter(|place| model[model.root_of(*place)].ty == *root);
             places.map(|place| model.route(place)).collect()
         };
         Instances { model, routes: model.aggregates.iter().map(routes_in).collect() }
@@ -124,7 +141,9 @@ impl<'a> Instances<'a> {
         let Some((&field, rest)) = route.split_first() else { return visit(scope) };
         match scope.field(field) {
             Value::Null => Ok(()),
-            Value::List(_) => scope.items(self.model, field).try_for_each(|item| self.follow(&item, rest, visit)),
+            Value::List(_) => {
+                scope.items(self.model, field).try_for_each(|item| self.follow(&item, rest, visit))
+            }
             object => self.follow(&scope.child(self.model, field, None, object), rest, visit),
         }
     }

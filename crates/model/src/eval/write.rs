@@ -60,7 +60,9 @@ pub fn apply(
         if evaluator.admits(write.filter.as_ref(), instance)? {
             matched += 1;
             if let Change::Update(update) = &write.change {
-                edits.gather(&evaluator, update, instance, |holder, field| novelty.next(aggregate).item(holder, field))?;
+                edits.gather(&evaluator, update, instance, |holder, field| {
+                    novelty.next(aggregate).item(holder, field)
+                })?;
             }
         }
         Ok(())
@@ -135,7 +137,11 @@ fn field_location(holder: &Scope, field: usize) -> Vec<usize> {
 }
 
 /// Where an assignment stores what; nothing if its object is absent.
-fn assigned(evaluator: &Evaluator, scope: &Scope, assignment: &Assignment) -> Result<Option<(Vec<usize>, Value)>, EvalError> {
+fn assigned(
+    evaluator: &Evaluator,
+    scope: &Scope,
+    assignment: &Assignment,
+) -> Result<Option<(Vec<usize>, Value)>, EvalError> {
     let model = evaluator.model;
     let target = match assignment.target == Path::HERE {
         true => Some((scope.location(), false)),
@@ -146,7 +152,9 @@ fn assigned(evaluator: &Evaluator, scope: &Scope, assignment: &Assignment) -> Re
     let Some((location, optional)) = target else { return Ok(None) };
     let value = evaluator.value(&assignment.value, scope)?.into_owned();
     if value.is_null() && !optional {
-        return Err(EvalError::NullInRequiredField(assignment.target.steps.last().map_or("it", String::as_str).into()));
+        return Err(EvalError::NullInRequiredField(
+            assignment.target.steps.last().map_or("it", String::as_str).into(),
+        ));
     }
     Ok(Some((location, value)))
 }

@@ -42,12 +42,16 @@ impl<'a> Checker<'a> {
     pub fn stored(&mut self, node: &ast::Expr, target: Type) -> Checked {
         let expr = self.check(node, Some(target))?;
         match (expr.ty, target) {
-            (Type::Scalar(from), Type::Scalar(to)) if from == to || (from.is_text() && to.is_text()) => Ok(expr),
+            (Type::Scalar(from), Type::Scalar(to)) if from == to || (from.is_text() && to.is_text()) => {
+                Ok(expr)
+            }
             (Type::Scalar(from), Type::Scalar(to)) if storable(from, to) => {
                 Ok(Expr { kind: ExprKind::Convert(Box::new(expr)), ty: target })
             }
             (_, Type::Object(_)) if expr.kind == ExprKind::Literal(Value::Null) => Ok(expr),
-            (_, Type::Object(_)) => Err(ExprError::new("an object can only be set to null; set its fields one by one")),
+            (_, Type::Object(_)) => {
+                Err(ExprError::new("an object can only be set to null; set its fields one by one"))
+            }
             (_, Type::List(_)) => Err(ExprError::new("a list cannot be set; use `append` and `remove`")),
             _ => Err(self.misfit(node, expr.ty, &format!("the field holds {}", target.name(self.model)))),
         }
@@ -56,7 +60,9 @@ impl<'a> Checker<'a> {
     /// A column or sort key, which alone may be an aggregate.
     pub fn output(&mut self, node: &ast::Expr) -> Checked {
         let aggregate = match node {
-            ast::Expr::Function(function) => aggregate_named(&function_name(function)).map(|found| (found, function)),
+            ast::Expr::Function(function) => {
+                aggregate_named(&function_name(function)).map(|found| (found, function))
+            }
             _ => None,
         };
         let Some((aggregate, function)) = aggregate else { return self.check(node, None) };
@@ -71,7 +77,8 @@ impl<'a> Checker<'a> {
             (AggregateFn::Sum, Type::Scalar(number)) if number.is_number() => Type::Scalar(number),
             (AggregateFn::Min | AggregateFn::Max, ty) if comparable(ty, ty) => ty,
             (_, ty) => {
-                let message = format!("`{}` cannot take a value of type {}", function.name, ty.name(self.model));
+                let message =
+                    format!("`{}` cannot take a value of type {}", function.name, ty.name(self.model));
                 return Err(ExprError::at(node, message));
             }
         };
@@ -80,7 +87,9 @@ impl<'a> Checker<'a> {
 
     pub fn check(&mut self, node: &ast::Expr, hint: Option<Type>) -> Checked {
         if self.depth == MAX_DEPTH {
-            return Err(ExprError::new("this expression has more than the limit of 64 steps inside one another"));
+            return Err(ExprError::new(
+                "this expression has more than the limit of 64 steps inside one another",
+            ));
         }
         self.depth += 1;
         let checked = self.dispatch(node, hint);
@@ -115,9 +124,15 @@ impl<'a> Checker<'a> {
             Node::IsNull(inner) | Node::IsNotNull(inner) => {
                 let subject = self.check(inner, None)?;
                 if let Type::List(_) = subject.ty {
-                    return Err(ExprError::at(inner, format!("a list is never null; write length({inner}) = 0")));
+                    return Err(ExprError::at(
+                        inner,
+                        format!("a list is never null; write length({inner}) = 0"),
+                    ));
                 }
-                Ok(not(Expr::condition(ExprKind::IsNull(Box::new(subject))), matches!(node, Node::IsNotNull(_))))
+                Ok(not(
+                    Expr::condition(ExprKind::IsNull(Box::new(subject))),
+                    matches!(node, Node::IsNotNull(_)),
+                ))
             }
             Node::IsDistinctFrom(left, right) => self.distinct(left, right, false),
             Node::IsNotDistinctFrom(left, right) => self.distinct(left, right, true),
@@ -125,9 +140,12 @@ impl<'a> Checker<'a> {
             Node::IsNotTrue(inner) => self.distinct(inner, &boolean_node(true), false),
             Node::IsFalse(inner) => self.distinct(inner, &boolean_node(false), true),
             Node::IsNotFalse(inner) => self.distinct(inner, &boolean_node(false), false),
-            Node::In { expr, target: ast::InTarget::List(list), negated, .. } => Ok(not(self.membership(expr, list)?, *negated)),
+            Node::In { expr, target: ast::InTarget::List(list), negated, .. } => {
+                Ok(not(self.membership(expr, list)?, *negated))
+            }
             Node::Between { expr, negated, low, high } => {
-                let bounds = vec![self.compare(CompareOp::Ge, expr, low)?, self.compare(CompareOp::Le, expr, high)?];
+                let bounds =
+                    vec![self.compare(CompareOp::Ge, expr, low)?, self.compare(CompareOp::Le, expr, high)?];
                 Ok(not(Expr::condition(ExprKind::And(bounds)), *negated))
             }
             Node::Like { negated, any: false, expr, pattern, escape_char: None } => {
@@ -141,7 +159,14 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn binary(&mut self, node: &ast::Expr, left: &ast::Expr, op: &Binary, right: &ast::Expr, hint: Option<Type>) -> Checked {
+    fn binary(
+        &mut self,
+        node: &ast::Expr,
+        left: &ast::Expr,
+        op: &Binary,
+        right: &ast::Expr,
+        hint: Option<Type>,
+    ) -> Checked {
         match op {
             Binary::And => Ok(Expr::condition(ExprKind::And(self.junction(node, op)?))),
             Binary::Or => Ok(Expr::condition(ExprKind::Or(self.junction(node, op)?))),
@@ -195,11 +220,17 @@ impl<'a> Checker<'a> {
         Ok(if swap { (second, first) } else { (first, second) })
     }
 
-    fn comparands(&mut self, left: &ast::Expr, right: &ast::Expr) -> Result<(Box<Expr>, Box<Expr>), ExprError> {
+    fn comparands(
+        &mut self,
+        left: &ast::Expr,
+        right: &ast::Expr,
+    ) -> Result<(Box<Expr>, Box<Expr>), ExprError> {
         let (a, b) = self.pair(left, right, None, |ty| ty)?;
         if !comparable(a.ty, b.ty) {
             let advice = match (a.ty, b.ty) {
-                (Type::List(_), _) | (_, Type::List(_)) => "; ask about a list's items with has(list, condition)",
+                (Type::List(_), _) | (_, Type::List(_)) => {
+                    "; ask about a list's items with has(list, condition)"
+                }
                 (Type::Object(_), _) | (_, Type::Object(_)) => "; compare its fields, or use `is null`",
                 (Type::Scalar(ScalarType::Json), _) => "; json is kept whole, so only `is null` applies",
                 _ => "",
@@ -222,14 +253,16 @@ impl<'a> Checker<'a> {
     }
 
     fn membership(&mut self, subject: &ast::Expr, list: &[ast::Expr]) -> Checked {
-        let mut pairs = list.iter().map(|item| self.comparands(subject, item)).collect::<Result<Vec<_>, _>>()?;
+        let mut pairs =
+            list.iter().map(|item| self.comparands(subject, item)).collect::<Result<Vec<_>, _>>()?;
         // SQL would bring a mixed list to one type, which could round an exact member through a float.
         let uniform = pairs.iter().all(|(subject, item)| *subject == pairs[0].0 && item.ty == pairs[0].1.ty);
         if uniform && let Some((subject, last)) = pairs.pop() {
             let items = pairs.into_iter().map(|(_, item)| *item).chain([*last]).collect();
             return Ok(Expr::condition(ExprKind::In(subject, items)));
         }
-        let equalities = pairs.into_iter().map(|(a, b)| Expr::condition(ExprKind::Compare(CompareOp::Eq, a, b)));
+        let equalities =
+            pairs.into_iter().map(|(a, b)| Expr::condition(ExprKind::Compare(CompareOp::Eq, a, b)));
         Ok(Expr::condition(ExprKind::Or(equalities.collect())))
     }
 
@@ -246,13 +279,24 @@ impl<'a> Checker<'a> {
         if let ExprKind::Literal(Value::Text(text)) = &checked.kind
             && text.chars().rev().take_while(|c| *c == '\\').count() % 2 == 1
         {
-            return Err(ExprError::at(pattern, "a pattern cannot end in the escape character; write `\\\\` for a backslash"));
+            return Err(ExprError::at(
+                pattern,
+                "a pattern cannot end in the escape character; write `\\\\` for a backslash",
+            ));
         }
         Ok(Expr::condition(ExprKind::Like(Box::new(fold(subject)), Box::new(fold(checked)))))
     }
 
-    fn arithmetic(&mut self, node: &ast::Expr, op: ArithmeticOp, left: &ast::Expr, right: &ast::Expr, hint: Option<Type>) -> Checked {
-        let hint = hint.filter(|ty| ty.scalar().is_some_and(ScalarType::is_number) || op != ArithmeticOp::Multiply);
+    fn arithmetic(
+        &mut self,
+        node: &ast::Expr,
+        op: ArithmeticOp,
+        left: &ast::Expr,
+        right: &ast::Expr,
+        hint: Option<Type>,
+    ) -> Checked {
+        let hint =
+            hint.filter(|ty| ty.scalar().is_some_and(ScalarType::is_number) || op != ArithmeticOp::Multiply);
         let quoted = [left, right].into_iter().any(is_string);
         let (a, b) = self.pair(left, right, hint, |known| match known {
             Type::Scalar(ScalarType::Timestamp) => Type::Interval,
@@ -264,20 +308,27 @@ impl<'a> Checker<'a> {
         })?;
         let Some(ty) = arithmetic_type(op, a.ty, b.ty) else {
             let (a, b) = (a.ty.name(self.model), b.ty.name(self.model));
-            let advice = "arithmetic takes numbers, or a time and an interval, as in now() - interval '1 day'";
+            let advice =
+                "arithmetic takes numbers, or a time and an interval, as in now() - interval '1 day'";
             return Err(ExprError::at(node, format!("cannot work out `{node}` from {a} and {b}; {advice}")));
         };
         Ok(Expr { kind: ExprKind::Arithmetic(op, Box::new(a), Box::new(b)), ty })
     }
 
     fn call(&mut self, function: &ast::Function) -> Checked {
-        const FUNCTIONS: [(&str, &str); 4] =
-            [("now", "now()"), ("lower", "lower(text)"), ("length", "length(list)"), ("has", "has(list, condition)")];
+        const FUNCTIONS: [(&str, &str); 4] = [
+            ("now", "now()"),
+            ("lower", "lower(text)"),
+            ("length", "length(list)"),
+            ("has", "has(list, condition)"),
+        ];
         let name = function_name(function);
         match (name.as_str(), &arguments(function)?[..]) {
             ("now", []) => Ok(Expr { kind: ExprKind::Now, ty: Type::TIMESTAMP }),
             ("lower", [Some(text)]) => Ok(lower(self.text(text)?)),
-            ("length", [Some(list)]) => Ok(Expr { kind: ExprKind::Length(self.list(list)?.0), ty: Type::INT }),
+            ("length", [Some(list)]) => {
+                Ok(Expr { kind: ExprKind::Length(self.list(list)?.0), ty: Type::INT })
+            }
             ("has", [Some(list), Some(condition)]) => {
                 let (list, items) = self.list(list)?;
                 let outer = std::mem::replace(&mut self.site, items);
@@ -292,7 +343,10 @@ impl<'a> Checker<'a> {
                     None if aggregate_named(&name).is_some() => {
                         format!("`{name}` can only be a whole item of `select` or `order_by`")
                     }
-                    None => format!("unknown function `{name}`; {}", suggest(&name, FUNCTIONS.map(|(known, _)| known))),
+                    None => format!(
+                        "unknown function `{name}`; {}",
+                        suggest(&name, FUNCTIONS.map(|(known, _)| known))
+                    ),
                 },
             )),
         }
@@ -316,14 +370,19 @@ impl<'a> Checker<'a> {
             ast::Value::Number(digits, _) => number(digits, hint),
             ast::Value::SingleQuotedString(text) => string(text, hint),
             ast::Value::Placeholder(name) if name.starts_with(':') => self.parameter(name, hint),
-            ast::Value::Placeholder(name) => Err(ExprError::at(name, "parameters have names, as in `:customer`")),
+            ast::Value::Placeholder(name) => {
+                Err(ExprError::at(name, "parameters have names, as in `:customer`"))
+            }
             _ => Err(unsupported(value)),
         }
     }
 
     fn parameter(&mut self, spelled: &str, hint: Option<Type>) -> Checked {
         let Some(table) = self.parameters.as_deref_mut() else {
-            return Err(ExprError::at(&spelled, "parameters belong in queries and writes; write a literal here"));
+            return Err(ExprError::at(
+                &spelled,
+                "parameters belong in queries and writes; write a literal here",
+            ));
         };
         let name = &spelled[1..];
         let index = match (table.iter().position(|(known, _)| known == name), hint) {
@@ -333,7 +392,8 @@ impl<'a> Checker<'a> {
                 table.len() - 1
             }
             (None, Some(Type::Interval)) => {
-                let message = format!("`{spelled}` cannot be an interval; write {spelled} * interval '1 hour'");
+                let message =
+                    format!("`{spelled}` cannot be an interval; write {spelled} * interval '1 hour'");
                 return Err(ExprError::at(&spelled, message));
             }
             (None, _) => {
@@ -345,7 +405,10 @@ impl<'a> Checker<'a> {
     }
 
     fn misfit(&self, node: &ast::Expr, ty: Type, wanted: &str) -> ExprError {
-        ExprError::at(node, format!("`{}` is of type {}, but {wanted}", clip(&node.to_string()), ty.name(self.model)))
+        ExprError::at(
+            node,
+            format!("`{}` is of type {}, but {wanted}", clip(&node.to_string()), ty.name(self.model)),
+        )
     }
 }
 
@@ -356,7 +419,9 @@ fn unsupported(node: &impl ToString) -> ExprError {
 fn takes_any_type(node: &ast::Expr) -> bool {
     match node {
         ast::Expr::Value(value) => !matches!(value.value, ast::Value::Boolean(_)),
-        ast::Expr::Nested(inner) | ast::Expr::UnaryOp { op: Unary::Minus, expr: inner } => takes_any_type(inner),
+        ast::Expr::Nested(inner) | ast::Expr::UnaryOp { op: Unary::Minus, expr: inner } => {
+            takes_any_type(inner)
+        }
         _ => false,
     }
 }
@@ -394,7 +459,10 @@ fn string(text: &str, hint: Option<Type>) -> Checked {
     match hint {
         Some(Type::Interval) => match parse_interval(text) {
             Some(interval) => Ok(literal(Value::Interval(interval), Type::Interval)),
-            None => Err(ExprError::at(&text, format!("expected an interval such as '1 hour'; found '{}'", clip(text)))),
+            None => Err(ExprError::at(
+                &text,
+                format!("expected an interval such as '1 hour'; found '{}'", clip(text)),
+            )),
         },
         Some(Type::Scalar(ScalarType::Date)) => {
             parsed(text, ScalarType::Date).or_else(|error| parsed(text, ScalarType::Timestamp).or(Err(error)))
@@ -418,12 +486,16 @@ fn function_name(function: &ast::Function) -> String {
 
 fn aggregate_named(name: &str) -> Option<AggregateFn> {
     use AggregateFn::*;
-    [("count", Count), ("sum", Sum), ("min", Min), ("max", Max)].into_iter().find(|(known, _)| *known == name).map(|(_, f)| f)
+    [("count", Count), ("sum", Sum), ("min", Min), ("max", Max)]
+        .into_iter()
+        .find(|(known, _)| *known == name)
+        .map(|(_, f)| f)
 }
 
 /// `None` stands for `*`.
 fn arguments(function: &ast::Function) -> Result<Vec<Option<&ast::Expr>>, ExprError> {
-    let (ast::FunctionArguments::List(list), ast::FunctionArguments::None) = (&function.args, &function.parameters)
+    let (ast::FunctionArguments::List(list), ast::FunctionArguments::None) =
+        (&function.args, &function.parameters)
     else {
         return Err(unsupported(function));
     };

@@ -224,7 +224,10 @@ impl Expr {
     /// Whether it is the same for every instance in one execution.
     pub fn is_constant(&self) -> bool {
         !self.contains(&|kind| {
-            matches!(kind, ExprKind::Path(_) | ExprKind::Has(..) | ExprKind::Length(_) | ExprKind::Aggregate(..))
+            matches!(
+                kind,
+                ExprKind::Path(_) | ExprKind::Has(..) | ExprKind::Length(_) | ExprKind::Aggregate(..)
+            )
         })
     }
 

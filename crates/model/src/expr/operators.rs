@@ -8,7 +8,10 @@ pub(super) fn comparable(left: Type, right: Type) -> bool {
         (Type::Interval, Type::Interval) => true,
         (Type::Scalar(a), Type::Scalar(b)) => {
             let both = |kind: fn(ScalarType) -> bool| kind(a) && kind(b);
-            (a == b && a != Json) || both(ScalarType::is_number) || both(ScalarType::is_text) || both(ScalarType::is_time)
+            (a == b && a != Json)
+                || both(ScalarType::is_number)
+                || both(ScalarType::is_text)
+                || both(ScalarType::is_time)
         }
         _ => false,
     }

@@ -50,7 +50,10 @@ fn eat_word(parser: &mut Parser, wanted: &str) -> bool {
     found
 }
 
-fn parse_all<T>(text: &str, rule: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T, ExprError> {
+fn parse_all<T>(
+    text: &str,
+    rule: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T, ExprError> {
     let dialect = PostgreSqlDialect {};
     let mut tokens = (Tokenizer::new(&dialect, text).tokenize())
         .map_err(|error| ExprError::new(format!("cannot read this expression: {}", error.message)))?;
@@ -61,7 +64,9 @@ fn parse_all<T>(text: &str, rule: impl FnOnce(&mut Parser) -> Result<T, ParserEr
     free_field_names(&mut tokens);
     let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_NESTING).with_tokens(tokens);
     let parsed = rule(&mut parser).map_err(|error| match error {
-        ParserError::RecursionLimitExceeded => ExprError::new("this expression nests deeper than the limit of 40"),
+        ParserError::RecursionLimitExceeded => {
+            ExprError::new("this expression nests deeper than the limit of 40")
+        }
         ParserError::ParserError(why) | ParserError::TokenizerError(why) => {
             let why = why.replace("Expected:", "expected").replace("found: EOF", "found its end");
             ExprError::new(format!("cannot read this expression: {why}; {FORMS}"))

@@ -26,12 +26,15 @@ impl Site {
             self.scalar_item.is_none()
                 && self.places.iter().any(|place| model[model[*place].ty].field_index(name).is_some())
         };
-        let nested = self.scalar_item.is_some() || self.places.iter().all(|place| model[*place].holder.is_some());
-        let is_keyword = |keyword| is(&names[0], keyword) && (!declares(keyword) || (nested && names.len() > 1));
+        let nested =
+            self.scalar_item.is_some() || self.places.iter().all(|place| model[*place].holder.is_some());
+        let is_keyword =
+            |keyword| is(&names[0], keyword) && (!declares(keyword) || (nested && names.len() > 1));
         let (anchor, skipped) = if is_keyword("root") {
             (Anchor::Root, 1)
         } else if is_keyword("parent") {
-            let levels = 1 + names[1..names.len().max(2) - 1].iter().take_while(|name| is(name, "parent")).count();
+            let levels =
+                1 + names[1..names.len().max(2) - 1].iter().take_while(|name| is(name, "parent")).count();
             (Anchor::Up(levels), levels)
         } else {
             (Anchor::Up(0), usize::from(is(&names[0], "it") && !declares("it")))
@@ -47,7 +50,10 @@ impl Site {
                 None => Ok(Type::Scalar(scalar)),
                 Some(name) => Err(ExprError::at(
                     name,
-                    format!("the items of this list are of type {} and have no `{name}`; call the item `it`", scalar.name()),
+                    format!(
+                        "the items of this list are of type {} and have no `{name}`; call the item `it`",
+                        scalar.name()
+                    ),
                 )),
             };
         }
@@ -75,10 +81,12 @@ impl Site {
 
     fn start(&self, model: &Model, place: PlaceId, anchor: Anchor) -> Result<PlaceId, ExprError> {
         let Anchor::Up(levels) = anchor else { return Ok(model.root_of(place)) };
-        model.lineage(place).nth(levels.saturating_sub(usize::from(self.scalar_item.is_some()))).ok_or_else(|| {
-            let root = model.place_name(model.root_of(place));
-            ExprError::at(&"parent", format!("{root} is an aggregate, so it has no `parent`"))
-        })
+        model.lineage(place).nth(levels.saturating_sub(usize::from(self.scalar_item.is_some()))).ok_or_else(
+            || {
+                let root = model.place_name(model.root_of(place));
+                ExprError::at(&"parent", format!("{root} is an aggregate, so it has no `parent`"))
+            },
+        )
     }
 
     /// The fields that a checked path ends at, one for each place.
@@ -94,7 +102,9 @@ impl Site {
         let fields = self.fields(model, list).into_iter();
         let (mut places, scalar_item): (Vec<_>, _) = match item {
             Item::Scalar(scalar) => (fields.map(|(holder, _)| holder).collect(), Some(scalar)),
-            Item::Object(_) => (fields.filter_map(|(holder, field)| model[holder].children[field]).collect(), None),
+            Item::Object(_) => {
+                (fields.filter_map(|(holder, field)| model[holder].children[field]).collect(), None)
+            }
         };
         places.sort();
         places.dedup();
@@ -110,7 +120,10 @@ fn follow(model: &Model, start: PlaceId, steps: &[String]) -> Result<Type, ExprE
             Type::Object(object) => &model[object],
             Type::List(_) => {
                 let advice = format!("ask about its items with has({reached}, {step} …)");
-                return Err(ExprError::at(step, format!("`{reached}` is a list, so it has no `{step}`; {advice}")));
+                return Err(ExprError::at(
+                    step,
+                    format!("`{reached}` is a list, so it has no `{step}`; {advice}"),
+                ));
             }
             _ => {
                 let message = format!("`{reached}` is of type {}, which has no fields", ty.name(model));

@@ -27,7 +27,8 @@ const MAX_AGGREGATE_BYTES: f64 = 32e6;
 
 /// A seed from two others (the SplitMix64 finaliser).
 pub fn mix(seed: u64, salt: u64) -> u64 {
-    let mut bits = (seed.rotate_left(29) ^ salt.wrapping_mul(0x9e37_79b9_7f4a_7c15)).wrapping_add(0x632b_e59b_d9b4_e019);
+    let mut bits =
+        (seed.rotate_left(29) ^ salt.wrapping_mul(0x9e37_79b9_7f4a_7c15)).wrapping_add(0x632b_e59b_d9b4_e019);
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     bits ^ (bits >> 31)
@@ -65,7 +66,12 @@ pub(crate) struct Run<'a> {
 
 impl Generator {
     /// `counts` is by aggregate type and `observed` by type.
-    pub fn new(scenario: Arc<Scenario>, counts: &[u64], stretch: f64, observed: &[Observed]) -> Result<Generator, Problem> {
+    pub fn new(
+        scenario: Arc<Scenario>,
+        counts: &[u64],
+        stretch: f64,
+        observed: &[Observed],
+    ) -> Result<Generator, Problem> {
         let model = &scenario.model;
         let mut specs = scenario.specs.clone();
         for (ty, fields) in model.types.iter().zip(&mut specs) {
@@ -77,12 +83,17 @@ impl Generator {
             let mut of_type = Vec::new();
             for (index, spec) in fields.iter().enumerate() {
                 let field = &model.types[ty].fields[index];
-                let numbered = spec.variants().any(|options| matches!(options.pick, Pick::Unique | Pick::Ordered { .. }));
-                let plan = || Numbering::plan(model, spec, &specs, (TypeId(ty), index), counts, &observed[ty], counters);
+                let numbered = spec
+                    .variants()
+                    .any(|options| matches!(options.pick, Pick::Unique | Pick::Ordered { .. }));
+                let plan = || {
+                    Numbering::plan(model, spec, &specs, (TypeId(ty), index), counts, &observed[ty], counters)
+                };
                 let numbering = numbered.then(plan).transpose()?;
                 counters += usize::from(numbered);
                 let is_id = model.types[ty].entity && index == 0;
-                let owner = if is_id { model.types[ty].name.clone() } else { model.type_name(field.item, false) };
+                let owner =
+                    if is_id { model.types[ty].name.clone() } else { model.type_name(field.item, false) };
                 of_type.push(FieldPlan {
                     spec: spec.clone(),
                     pool: mix_text(mix_text(scenario.seed, &field.name), &owner),

@@ -40,7 +40,9 @@ impl Numbering {
         counter: usize,
     ) -> Result<Numbering, Problem> {
         let most_items = |ty: TypeId, field: usize| match model[ty].fields[field].list {
-            true => specs[ty.0][field].variants().map(|options| options.count.max()).max().unwrap_or(0).max(1),
+            true => {
+                specs[ty.0][field].variants().map(|options| options.count.max()).max().unwrap_or(0).max(1)
+            }
             false => 1,
         };
         let mut widths = vec![0u64; counts.len()];
@@ -49,10 +51,8 @@ impl Numbering {
             let most = holders.fold(most_items(ty, field), |most, (holder, field)| {
                 most.saturating_mul(most_items(model[holder].ty, field))
             });
-            let root = model[model.root_of(place)].ty;
-            if let Some(aggregate) = model.aggregates.iter().position(|ty| *ty == root) {
-                widths[aggregate] = widths[aggregate].saturating_add(most).max(observed.most_instances);
-            }
+            let width = &mut widths[model.aggregate_of(place)];
+            *width = width.saturating_add(most).max(observed.most_instances);
         }
         // No aggregate that fits in memory holds more values than this.
         widths.iter_mut().for_each(|width| *width = (*width).min(1 << 26));
@@ -61,7 +61,8 @@ impl Numbering {
         let needed = holding.map(|(count, _)| count.saturating_mul(block)).max().unwrap_or(0);
         let unique = spec.base.pick.is_unique();
         let rising = matches!(spec.base.pick, Pick::Ordered { .. });
-        let capacity = spec.base.domain.as_ref().and_then(|domain| domain.capacity(rising)).filter(|_| unique);
+        let capacity =
+            spec.base.domain.as_ref().and_then(|domain| domain.capacity(rising)).filter(|_| unique);
         let capacity = capacity.unwrap_or(MAX_NUMBER).min(MAX_NUMBER);
         if needed > capacity {
             let name = &model[ty].fields[field].name;
@@ -77,7 +78,10 @@ impl Numbering {
             counter,
             offsets: (0..widths.len()).map(|aggregate| widths[..aggregate].iter().sum()).collect(),
             block,
-            tops: counts.iter().map(|count| if unique { needed } else { count.saturating_mul(block) }).collect(),
+            tops: counts
+                .iter()
+                .map(|count| if unique { needed } else { count.saturating_mul(block) })
+                .collect(),
         })
     }
 

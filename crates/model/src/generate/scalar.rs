@@ -17,16 +17,24 @@ const INSTANTS: (i128, i128) = (-62_135_596_800_000_000, 253_402_300_799_999_999
 pub(super) enum Choice {
     Any,
     /// The same for one pool and number, and different for each number.
-    Numbered { pool: u64, number: u64 },
+    Numbered {
+        pool: u64,
+        number: u64,
+    },
     /// Not below that of a lower number; `of` is the number at the top of the range.
-    Rising { number: u64, of: u64 },
+    Rising {
+        number: u64,
+        of: u64,
+    },
 }
 
 impl Domain {
     /// How many distinct values it can give, where that may be too few.
     pub(super) fn capacity(&self, rising: bool) -> Option<u64> {
         match self {
-            Domain::Int(points) | Domain::Decimal { units: points, .. } | Domain::Time { offsets: points, .. } => points.size(),
+            Domain::Int(points)
+            | Domain::Decimal { units: points, .. }
+            | Domain::Time { offsets: points, .. } => points.size(),
             Domain::Float { low, high } => Some(if low == high { 1 } else { FLOAT_STEPS }),
             Domain::Text(length) if rising => 10u64.checked_pow(length.max() as u32),
             Domain::Text(length) => text::capacity(*length),
@@ -37,32 +45,51 @@ impl Domain {
     /// `base` is the instant that times are offsets from.
     pub(super) fn value(&self, choice: Choice, base: DateTime<Utc>, random: &mut Random) -> Value {
         let (random, number) = match choice {
-            Choice::Numbered { pool, number } => (&mut Random::seed_from_u64(mix(pool, number)), Some(number)),
+            Choice::Numbered { pool, number } => {
+                (&mut Random::seed_from_u64(mix(pool, number)), Some(number))
+            }
             _ => (random, None),
         };
         match (self, choice) {
             (Domain::Uuid, Choice::Rising { number, .. }) => rising_uuid(number, base, random),
-            (Domain::Uuid, _) => Value::Uuid(uuid::Builder::from_random_bytes(random.random::<u128>().to_le_bytes()).into_uuid()),
+            (Domain::Uuid, _) => Value::Uuid(
+                uuid::Builder::from_random_bytes(random.random::<u128>().to_le_bytes()).into_uuid(),
+            ),
             (Domain::Bool(share), _) => Value::Bool(random.random::<f64>() < *share),
             (Domain::Int(points), _) => Value::Int(point(points, choice, random) as i64),
-            (Domain::Decimal { units, scale }, _) => Value::decimal(BigDecimal::new(point(units, choice, random).into(), *scale)),
+            (Domain::Decimal { units, scale }, _) => {
+                Value::decimal(BigDecimal::new(point(units, choice, random).into(), *scale))
+            }
             (Domain::Float { low, high }, _) => {
                 let steps = Lattice::new(0, FLOAT_STEPS.into());
                 let share = point(&steps, choice, random) as f64 / FLOAT_STEPS as f64;
                 Value::Float((low * (1.0 - share) + high * share).clamp(*low, f64::MAX))
             }
-            (Domain::Text(length), Choice::Any) => Value::Text(text::words(length.draw(random) as usize, random)),
-            (Domain::Text(length), Choice::Numbered { number, .. }) => Value::Text(text::numbered(number, *length, random)),
-            (Domain::Text(length), Choice::Rising { number, .. }) => Value::Text(text::rising(number, *length)),
-            (Domain::Json(length), _) => Value::Json(text::json(length.draw(random) as usize, number, random)),
+            (Domain::Text(length), Choice::Any) => {
+                Value::Text(text::words(length.draw(random) as usize, random))
+            }
+            (Domain::Text(length), Choice::Numbered { number, .. }) => {
+                Value::Text(text::numbered(number, *length, random))
+            }
+            (Domain::Text(length), Choice::Rising { number, .. }) => {
+                Value::Text(text::rising(number, *length))
+            }
+            (Domain::Json(length), _) => {
+                Value::Json(text::json(length.draw(random) as usize, number, random))
+            }
             (Domain::Enum(labels), _) => {
                 let target = random.random::<f64>() * labels.last().map_or(0.0, |(_, total)| *total);
                 let index = labels.partition_point(|(_, total)| *total <= target);
-                labels.get(index).or(labels.last()).map_or(Value::Null, |(label, _)| Value::Text(label.clone()))
+                labels
+                    .get(index)
+                    .or(labels.last())
+                    .map_or(Value::Null, |(label, _)| Value::Text(label.clone()))
             }
             (Domain::Time { offsets, date, .. }, _) => {
-                let offset = point(offsets, choice, random).saturating_mul(if *date { DAY.into() } else { 1 });
-                let micros = offset.saturating_add(base.timestamp_micros().into()).clamp(INSTANTS.0, INSTANTS.1);
+                let offset =
+                    point(offsets, choice, random).saturating_mul(if *date { DAY.into() } else { 1 });
+                let micros =
+                    offset.saturating_add(base.timestamp_micros().into()).clamp(INSTANTS.0, INSTANTS.1);
                 let instant = DateTime::from_timestamp_micros(micros as i64).unwrap_or(base);
                 if *date { Value::Date(instant.date_naive()) } else { Value::Timestamp(instant) }
             }

@@ -23,7 +23,8 @@ impl FieldSpec {
     }
 
     pub fn stretch(&mut self, factor: f64) {
-        for options in std::iter::once(&mut self.base).chain(self.when.iter_mut().map(|(_, options)| options)) {
+        for options in std::iter::once(&mut self.base).chain(self.when.iter_mut().map(|(_, options)| options))
+        {
             options.count.stretch(factor);
             if let Some(Domain::Text(length) | Domain::Json(length)) = &mut options.domain {
                 length.stretch(factor);
@@ -61,14 +62,24 @@ pub(crate) enum Domain {
     /// The share of true.
     Bool(f64),
     Int(Lattice),
-    Decimal { units: Lattice, scale: i64 },
-    Float { low: f64, high: f64 },
+    Decimal {
+        units: Lattice,
+        scale: i64,
+    },
+    Float {
+        low: f64,
+        high: f64,
+    },
     Text(Spread),
     Json(Spread),
     /// Labels with their running total of weights.
     Enum(Vec<(CompactString, f64)>),
     /// In days or microseconds, from `around` or else the scenario's clock.
-    Time { offsets: Lattice, around: Option<Expr>, date: bool },
+    Time {
+        offsets: Lattice,
+        around: Option<Expr>,
+        date: bool,
+    },
 }
 
 /// Evenly spaced whole numbers.
@@ -106,7 +117,9 @@ impl Lattice {
 
     pub fn shuffled(&self, index: u64) -> i128 {
         match self.size {
-            Some(size) if index < size => self.point((u128::from(index) * u128::from(self.shuffle) % u128::from(size)) as u64),
+            Some(size) if index < size => {
+                self.point((u128::from(index) * u128::from(self.shuffle) % u128::from(size)) as u64)
+            }
             _ => self.point(index),
         }
     }
@@ -127,7 +140,11 @@ fn gcd(a: u64, b: u64) -> u64 {
 pub(crate) enum Spread {
     Uniform(u64, u64),
     /// Log-normal, shifted by one so that the median can be zero.
-    Tail { p50: u64, p99: u64, max: u64 },
+    Tail {
+        p50: u64,
+        p99: u64,
+        max: u64,
+    },
 }
 
 /// The 99th percentile of the standard normal distribution.
@@ -163,7 +180,9 @@ impl Spread {
         let longer = |length: u64| (length as f64 * factor).round() as u64;
         *self = match *self {
             Spread::Uniform(low, high) => Spread::Uniform(longer(low), longer(high)),
-            Spread::Tail { p50, p99, max } => Spread::Tail { p50: longer(p50), p99: longer(p99), max: longer(max) },
+            Spread::Tail { p50, p99, max } => {
+                Spread::Tail { p50: longer(p50), p99: longer(p99), max: longer(max) }
+            }
         };
     }
 }

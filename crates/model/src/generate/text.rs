@@ -55,7 +55,9 @@ pub(super) fn numbered(number: u64, length: Spread, random: &mut Random) -> Comp
         Some(codes) if number < codes => {
             // An odd multiplier that 13 does not divide shuffles the codes without repeating one.
             let code = number * 190_921_187 % codes;
-            (0..length.max() as u32).map(|place| char::from(b'a' + (code / 26u64.pow(place) % 26) as u8)).collect()
+            (0..length.max() as u32)
+                .map(|place| char::from(b'a' + (code / 26u64.pow(place) % 26) as u8))
+                .collect()
         }
         _ => {
             let digits = number.to_string();

@@ -6,4 +6,4 @@ mod write;
 
 pub(crate) use canonical::canonical;
 pub use read::{Origin, ReadError, read};
-pub use write::{to_string, write, write_row};
+pub use write::{row_to_string, to_string, write};

@@ -40,7 +40,8 @@ impl fmt::Display for ReadError {
 
 pub fn read(model: &Model, ty: Type, text: &str, origin: Origin) -> Result<Value, ReadError> {
     let context = Context { model, origin, failed_at: RefCell::default() };
-    let reader = Reader { context: &context, item: ty.item(), list: matches!(ty, Type::List(_)), labels: &[] };
+    let reader =
+        Reader { context: &context, item: ty.item(), list: matches!(ty, Type::List(_)), labels: &[] };
     reader.deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
         let path: String = context.failed_at.take().into_iter().rev().collect();
         ReadError {
@@ -90,7 +91,8 @@ impl<'a> Reader<'a> {
     }
 
     fn scalar<E: Error>(self, text: &str, ty: ScalarType) -> Result<Value, E> {
-        Value::parse(text, ty).map_err(|wanted| E::custom(format!("expected {wanted}; found {:?}", clip(text))))
+        Value::parse(text, ty)
+            .map_err(|wanted| E::custom(format!("expected {wanted}; found {:?}", clip(text))))
     }
 
     /// Numbers are read from their digits, so that none passes through a float.
@@ -171,7 +173,9 @@ impl<'de> Visitor<'de> for Reader<'_> {
         loop {
             let error = match seq.next_element_seed(Reader { list: false, ..self }) {
                 Ok(None) => return Ok(Value::List(items)),
-                Ok(Some(Value::Null)) if self.checks() => Error::custom("a list cannot hold null; leave it out"),
+                Ok(Some(Value::Null)) if self.checks() => {
+                    Error::custom("a list cannot hold null; leave it out")
+                }
                 Ok(Some(item)) => {
                     items.push(item);
                     continue;

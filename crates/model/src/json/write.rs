@@ -38,12 +38,14 @@ pub fn to_string(model: &Model, item: Item, value: &Value) -> String {
 }
 
 /// A row of an answer: the whole entity, or an object keyed by the `select` items as written.
-pub fn write_row(model: &Model, query: &Query, row: &[Value], out: &mut Vec<u8>) {
+pub fn row_to_string(model: &Model, query: &Query, row: &[Value]) -> String {
     match row {
-        [entity] if query.returns_whole_entity() => write(model, Item::Object(query.from), entity, out),
+        [entity] if query.returns_whole_entity() => to_string(model, Item::Object(query.from), entity),
         _ => {
+            let mut out = Vec::new();
             let columns = query.columns.iter().map(|column| (column.label.as_str(), column.expr.ty.item()));
-            write_members(model, columns, row, out);
+            write_members(model, columns, row, &mut out);
+            String::from_utf8_lossy(&out).into_owned()
         }
     }
 }

@@ -4,7 +4,9 @@ use sqlparser::ast;
 
 use super::node::{Node, Parsed};
 use super::types::entity_named;
-use crate::expr::{Anchor, Checker, Expr, ExprError, ExprKind, ParameterTable, Path, Site, Type, parse_expression};
+use crate::expr::{
+    Anchor, Checker, Expr, ExprError, ExprKind, ParameterTable, Path, Site, Type, parse_expression,
+};
 use crate::model::{Model, TypeId};
 use crate::workload::Assignment;
 
@@ -45,7 +47,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read<T>(&mut self, node: &Node, check: impl FnOnce(&mut Checker, &ast::Expr) -> Result<T, ExprError>) -> Parsed<T> {
+    fn read<T>(
+        &mut self,
+        node: &Node,
+        check: impl FnOnce(&mut Checker, &ast::Expr) -> Result<T, ExprError>,
+    ) -> Parsed<T> {
         let parsed = self.parse(node.string()?);
         parsed.and_then(|tree| check(&mut self.checker(), &tree)).map_err(|error| node.inside(error))
     }
@@ -66,7 +72,9 @@ impl<'a> Reader<'a> {
     pub fn own_list(&mut self, node: &Node) -> Parsed<(Path, Site)> {
         let (list, items) = self.read(node, |checker, tree| checker.list(tree))?;
         if list.anchor != Anchor::Up(0) {
-            return Err(node.problem("this list belongs to another object; name that object's type as the entity"));
+            return Err(
+                node.problem("this list belongs to another object; name that object's type as the entity")
+            );
         }
         Ok((list, items))
     }
@@ -74,7 +82,8 @@ impl<'a> Reader<'a> {
     /// A table of `path = "expression"`. TOML reads an unquoted dotted key as nested tables.
     pub fn assignments(&mut self, node: &Node) -> Parsed<Vec<Assignment>> {
         let mut assignments: Vec<Assignment> = Vec::new();
-        let mut pending: Vec<_> = node.table()?.entries.into_iter().rev().map(|entry| (vec![], entry)).collect();
+        let mut pending: Vec<_> =
+            node.table()?.entries.into_iter().rev().map(|entry| (vec![], entry)).collect();
         while let Some((mut keys, entry)) = pending.pop() {
             keys.push(entry.key);
             if entry.value.is_table() {
@@ -83,7 +92,9 @@ impl<'a> Reader<'a> {
             }
             let assignment = self.assignment(&keys, &entry)?;
             if assignments.iter().any(|other| self.overlap(&other.target, &assignment.target)) {
-                return Err(entry.key_problem("this can be the same field as one that is set before it; keep one"));
+                return Err(
+                    entry.key_problem("this can be the same field as one that is set before it; keep one")
+                );
             }
             assignments.push(assignment);
         }
@@ -110,17 +121,22 @@ impl<'a> Reader<'a> {
             toml::de::DeValue::Datetime(time) => format!("'{time}'"),
             _ => entry.spelling()?,
         };
-        let value = (parse_expression(&text).and_then(|tree| self.checker().stored(&tree, ty))).map_err(|mut error| {
-            if error.message.contains("has no field") && !text.contains('\'') {
-                error.message += &format!(". For literal text, write \"'{text}'\"");
-            }
-            entry.inside(error)
-        })?;
+        let value = (parse_expression(&text).and_then(|tree| self.checker().stored(&tree, ty))).map_err(
+            |mut error| {
+                if error.message.contains("has no field") && !text.contains('\'') {
+                    error.message += &format!(". For literal text, write \"'{text}'\"");
+                }
+                entry.inside(error)
+            },
+        )?;
         if required && value.kind == ExprKind::Literal(crate::Value::Null) {
-            return Err(entry.problem("this field is required, so it cannot be set to null; mark it `optional = true`"));
+            return Err(entry
+                .problem("this field is required, so it cannot be set to null; mark it `optional = true`"));
         }
         if matches!(ty, Type::Object(_)) && path.anchor != Anchor::Up(0) {
-            return Err(entry.key_problem("only the entity's own objects can be set to null; update their holder"));
+            return Err(
+                entry.key_problem("only the entity's own objects can be set to null; update their holder")
+            );
         }
         Ok(Assignment { target: path, value })
     }
@@ -129,7 +145,11 @@ impl<'a> Reader<'a> {
     pub fn overlap(&self, a: &Path, b: &Path) -> bool {
         let routes = |path| {
             let fields = self.site.fields(self.model, path).into_iter();
-            fields.map(|(holder, field)| [vec![self.model.root_of(holder).0], self.model.route(holder), vec![field]].concat()).collect::<Vec<_>>()
+            fields
+                .map(|(holder, field)| {
+                    [vec![self.model.root_of(holder).0], self.model.route(holder), vec![field]].concat()
+                })
+                .collect::<Vec<_>>()
         };
         itertools::iproduct!(routes(a), routes(b)).any(|(a, b)| a.starts_with(&b) || b.starts_with(&a))
     }

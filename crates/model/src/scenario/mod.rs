@@ -9,7 +9,6 @@ mod rules;
 mod types;
 mod writes;
 
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -18,7 +17,8 @@ use toml::de::DeTable;
 
 use self::node::{Node, Parsed, Table};
 pub(crate) use self::options::MAX_ID_LENGTH;
-use crate::data::open_text;
+use crate::data::read_text;
+use crate::eval::EvalError;
 use crate::generate::FieldSpec;
 use crate::model::{Model, ScalarType};
 use crate::problem::{InputError, Problem, SourceFile};
@@ -56,13 +56,9 @@ pub(crate) enum Supply {
 
 impl Scenario {
     pub fn open(path: &Path) -> Result<Scenario, InputError> {
-        let fail = |why: String| InputError::new(path.display().to_string(), why);
-        let mut text = String::new();
-        (open_text(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)))
-            .map_err(|error| fail(format!("cannot read the scenario: {error}")))?;
-        if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(fail("this is larger than a scenario's limit of 4 MiB; is it a data file?".into()));
-        }
+        let text = read_text(path, MAX_FILE_BYTES).map_err(|error| {
+            InputError::new(path.display().to_string(), format!("cannot read the scenario: {error}"))
+        })?;
         Scenario::parse(path, text)
     }
 
@@ -76,6 +72,11 @@ impl Scenario {
         self.operations.iter().find(|operation| operation.name == name)
     }
 
+    /// An operation that has no right answer on the data, with its place in the file.
+    pub fn fault(&self, operation: &Operation, error: &EvalError) -> InputError {
+        self.source.locate(Problem::new(operation.span.clone(), format!("in `{}`, {error}", operation.name)))
+    }
+
     /// Whether any of its data is real, and so not to be shown.
     pub fn reads_files(&self) -> bool {
         self.supplies.iter().any(|supply| matches!(supply, Supply::File { .. }))
@@ -86,8 +87,18 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
     let document = DeTable::parse(&source.text).map_err(|error| {
         Problem::new(error.span().unwrap_or(0..0), format!("not valid TOML: {}", error.message().trim_end()))
     })?;
-    let top = Table::new(document.get_ref(), 0..0)
-        .only(&["title", "seed", "now", "aggregates", "entity", "value", "query", "write", "unique", "scheduler"])?;
+    let top = Table::new(document.get_ref(), 0..0).only(&[
+        "title",
+        "seed",
+        "now",
+        "aggregates",
+        "entity",
+        "value",
+        "query",
+        "write",
+        "unique",
+        "scheduler",
+    ])?;
     let now = (top.read("now", |node| node.scalar(ScalarType::Timestamp))?.and_then(|now| now.as_instant()))
         .unwrap_or(DateTime::UNIX_EPOCH + chrono::TimeDelta::seconds(DEFAULT_NOW));
     let (model, declarations) = types::read(&top)?;
@@ -97,10 +108,18 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
         title: top.read("title", Node::string)?.map(String::from),
         seed: top.read("seed", |node| node.whole(0, i64::MAX as u64))?.unwrap_or(1),
         now,
-        supplies: top.section("aggregates")?.iter().map(|node| supply(node, folder)).collect::<Parsed<_>>()?,
+        supplies: top
+            .section("aggregates")?
+            .iter()
+            .map(|node| supply(node, folder))
+            .collect::<Parsed<_>>()?,
         specs: options::read(&model, &declarations, now)?,
         operations: operations::read(&model, &top)?,
-        unique_rules: top.section("unique")?.iter().map(|node| rules::unique(&model, node)).collect::<Parsed<_>>()?,
+        unique_rules: top
+            .section("unique")?
+            .iter()
+            .map(|node| rules::unique(&model, node))
+            .collect::<Parsed<_>>()?,
         scheduler: top.read("scheduler", |node| rules::scheduler(&model, node))?,
         model,
         source: source.clone(),

@@ -57,7 +57,9 @@ impl<'a> Table<'a> {
     }
 
     pub fn require(&self, key: &str, example: &str) -> Parsed<&Node<'a>> {
-        self.get(key).ok_or_else(|| Problem::new(self.span.clone(), format!("`{key}` is missing; add {key} = {example}")))
+        self.get(key).ok_or_else(|| {
+            Problem::new(self.span.clone(), format!("`{key}` is missing; add {key} = {example}"))
+        })
     }
 
     /// The entries of the table under `key`; none if it is absent.
@@ -98,7 +100,10 @@ impl<'a> Node<'a> {
 
     pub fn list(&self) -> Parsed<Vec<Node<'a>>> {
         let items = self.value.as_array().ok_or_else(|| self.expected("a list, as in [a, b]"))?;
-        Ok(items.iter().map(|item| Node { span: item.span(), value: item.get_ref(), ..self.clone() }).collect())
+        Ok(items
+            .iter()
+            .map(|item| Node { span: item.span(), value: item.get_ref(), ..self.clone() })
+            .collect())
     }
 
     pub fn one_or_many(&self) -> Vec<Node<'a>> {
@@ -133,7 +138,9 @@ impl<'a> Node<'a> {
 
     pub fn whole(&self, least: u64, most: u64) -> Parsed<u64> {
         match self.scalar(ScalarType::Int) {
-            Ok(Value::Int(number)) if number >= 0 && (least..=most).contains(&(number as u64)) => Ok(number as u64),
+            Ok(Value::Int(number)) if number >= 0 && (least..=most).contains(&(number as u64)) => {
+                Ok(number as u64)
+            }
             _ => Err(self.expected(&format!("a whole number from {least} to {most}"))),
         }
     }

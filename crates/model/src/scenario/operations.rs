@@ -18,7 +18,9 @@ pub(super) fn read(model: &Model, top: &Table) -> Parsed<Vec<Operation>> {
     let mut operations: Vec<Operation> = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
         if queries.iter().any(|query| index >= queries.len() && query.key == node.key) {
-            return Err(node.key_problem(format!("`{}` already names a query; choose another name", node.key)));
+            return Err(
+                node.key_problem(format!("`{}` already names a query; choose another name", node.key))
+            );
         }
         let others = nodes.iter().map(|other| other.key).filter(|name| *name != node.key);
         operations.push(operation(model, node, index < queries.len(), others)?);
@@ -41,17 +43,24 @@ fn operation<'a>(
     };
     let instead_of = table.read("instead_of", |node| match node.string()? {
         name if others.clone().any(|other| other == name) => Ok(name.to_string()),
-        name => Err(node.problem(format!("no other operation is called `{name}`; {}", suggest(name, others.clone())))),
+        name => {
+            Err(node
+                .problem(format!("no other operation is called `{name}`; {}", suggest(name, others.clone()))))
+        }
     })?;
     let clauses = own_keys.iter().filter_map(|key| table.get(key));
     Ok(Operation {
         name: node.name()?.into(),
-        definition: itertools::join(clauses.map(|node| format!("{} {}", node.key.replace('_', " "), spelled(node))), " "),
+        definition: itertools::join(
+            clauses.map(|node| format!("{} {}", node.key.replace('_', " "), spelled(node))),
+            " ",
+        ),
         per_second: rate(&table)?,
         budget: table.read("budget", Node::duration)?,
         instead_of,
         parameters: parameters(model, &table, &action, &declared)?,
         action,
+        span: node.key_span.clone(),
     })
 }
 
@@ -61,7 +70,10 @@ fn spelled(node: &Node) -> String {
         DeValue::Table(_) => {
             let entries = node.table().unwrap_or_default().entries;
             let joiner = |entry: &Node| if entry.value.is_table() { "." } else { " = " };
-            itertools::join(entries.iter().map(|entry| format!("{}{}{}", entry.key, joiner(entry), spelled(entry))), ", ")
+            itertools::join(
+                entries.iter().map(|entry| format!("{}{}{}", entry.key, joiner(entry), spelled(entry))),
+                ", ",
+            )
         }
         _ => itertools::join(node.spelling().unwrap_or_default().lines().map(str::trim), " ").trim().into(),
     }
@@ -69,24 +81,34 @@ fn spelled(node: &Node) -> String {
 
 fn rate(table: &Table) -> Parsed<f64> {
     match (table.get("every"), table.get("per_second")) {
-        (Some(every), Some(_)) => Err(every.key_problem("`every` and `per_second` say the same thing; keep one")),
+        (Some(every), Some(_)) => {
+            Err(every.key_problem("`every` and `per_second` say the same thing; keep one"))
+        }
         (Some(every), None) => Ok(1.0 / every.duration()?.as_secs_f64()),
         (None, Some(rate)) => rate.number(1e9),
         (None, None) => Ok(1.0),
     }
 }
 
-fn parameters(model: &Model, table: &Table, action: &Action, declared: &ParameterTable) -> Parsed<Vec<Parameter>> {
+fn parameters(
+    model: &Model,
+    table: &Table,
+    action: &Action,
+    declared: &ParameterTable,
+) -> Parsed<Vec<Parameter>> {
     let given = table.section("params")?;
     let name_of = |node: &Node| node.key.trim_start_matches(':').to_string();
     if let Some(node) = given.iter().find(|node| declared.iter().all(|(name, _)| *name != name_of(node))) {
         let known = suggest(node.key, declared.iter().map(|(name, _)| name.as_str()));
-        return Err(node.key_problem(format!("this operation has no parameter `:{}`; {known}", name_of(node))));
+        return Err(
+            node.key_problem(format!("this operation has no parameter `:{}`; {known}", name_of(node)))
+        );
     }
     let drawn = drawable(action);
     let parameter = |(index, (name, ty)): (usize, &(String, ScalarType))| {
         let source = if let Some(node) = given.iter().find(|node| name_of(node) == *name) {
-            let values = node.one_or_many().iter().map(|value| value.scalar(*ty)).collect::<Parsed<Vec<_>>>()?;
+            let values =
+                node.one_or_many().iter().map(|value| value.scalar(*ty)).collect::<Parsed<Vec<_>>>()?;
             if values.is_empty() {
                 return Err(node.expected("at least one value"));
             }
@@ -98,7 +120,8 @@ fn parameters(model: &Model, table: &Table, action: &Action, declared: &Paramete
         {
             source
         } else {
-            let advice = format!("compare it directly with a field, or list them as params = {{ {name} = [1, 2] }}");
+            let advice =
+                format!("compare it directly with a field, or list them as params = {{ {name} = [1, 2] }}");
             let message = format!("cannot tell which values `:{name}` takes; {advice}");
             let uses = table.entries.iter().find(|node| spelled(node).contains(&format!(":{name}")));
             let span = uses.map_or(table.span.clone(), |node| node.span.clone());
@@ -113,8 +136,13 @@ fn parameters(model: &Model, table: &Table, action: &Action, declared: &Paramete
 fn generated(model: &Model, write: &Write, parameter: usize, ty: ScalarType) -> Option<ParameterSource> {
     let site = Site::of(model, write.entity);
     let target = |site: &Site, assignments: &[Assignment]| {
-        let uses = |assignment: &&Assignment| assignment.value.contains(&|kind| *kind == ExprKind::Parameter(parameter));
-        assignments.iter().find(uses).map(|assignment| site.fields(model, &assignment.target).first().copied())
+        let uses = |assignment: &&Assignment| {
+            assignment.value.contains(&|kind| *kind == ExprKind::Parameter(parameter))
+        };
+        assignments
+            .iter()
+            .find(uses)
+            .map(|assignment| site.fields(model, &assignment.target).first().copied())
     };
     let (holder, field): (PlaceId, usize) = match &write.change {
         Change::Insert { with } => target(&site, with)??,

@@ -13,8 +13,8 @@ use crate::model::{Field, Item, Model, ScalarType, TypeId};
 use crate::time::{DAY, parse_instant, parse_interval};
 
 pub(super) const KEYS: [&str; 13] = [
-    "null", "optional", "distinct", "skew", "unique", "ordered", "range", "around", "true", "values", "scale",
-    "length", "count",
+    "null", "optional", "distinct", "skew", "unique", "ordered", "range", "around", "true", "values",
+    "scale", "length", "count",
 ];
 
 const MAX_COUNT: u64 = 100_000;
@@ -22,7 +22,11 @@ const MAX_LENGTH: u64 = 10_000_000;
 /// A b-tree entry must fit in a third of a page, and keys are copied into child tables.
 pub(crate) const MAX_ID_LENGTH: u64 = 500;
 
-pub(super) fn read(model: &Model, declarations: &[Vec<Declaration>], now: DateTime<Utc>) -> Parsed<Vec<Vec<FieldSpec>>> {
+pub(super) fn read(
+    model: &Model,
+    declarations: &[Vec<Declaration>],
+    now: DateTime<Utc>,
+) -> Parsed<Vec<Vec<FieldSpec>>> {
     let of_type = |(ty, fields): (usize, &Vec<Declaration>)| {
         let reader = |index| FieldReader { model, ty: TypeId(ty), index, now };
         fields.iter().enumerate().map(|(index, declaration)| reader(index).spec(declaration)).collect()
@@ -50,14 +54,22 @@ impl FieldReader<'_> {
         let base = self.options(&declaration.options)?;
         let mut when = Vec::new();
         for entry in &declaration.when {
-            let changes_values = entry.entries.iter().find(|node| !["if", "null", "optional", "count"].contains(&node.key));
-            let merged = Table { entries: [&entry.entries[..], &declaration.options.entries].concat(), ..entry.clone() };
+            let changes_values =
+                entry.entries.iter().find(|node| !["if", "null", "optional", "count"].contains(&node.key));
+            let merged = Table {
+                entries: [&entry.entries[..], &declaration.options.entries].concat(),
+                ..entry.clone()
+            };
             let options = self.options(&merged)?;
             if let Some(node) = changes_values.filter(|_| base.pick.is_unique() || options.pick.is_unique()) {
-                return Err(node.key_problem("unique values come from one source; `when` can change only `null` and `count`"));
+                return Err(node.key_problem(
+                    "unique values come from one source; `when` can change only `null` and `count`",
+                ));
             }
             let condition = entry.require("if", "\"status = 'open'\"")?;
-            when.extend(self.earlier(condition, |reader| reader.condition(condition))?.map(|test| (test, options)));
+            when.extend(
+                self.earlier(condition, |reader| reader.condition(condition))?.map(|test| (test, options)),
+            );
         }
         Ok(FieldSpec { base, when, span: declaration.options.span.clone() })
     }
@@ -71,7 +83,8 @@ impl FieldReader<'_> {
         let expr = read(&mut Reader::new(self.model, site.clone(), None))?;
         for (path, place) in itertools::iproduct!(expr.paths(), site.places) {
             let Some((holder, field)) = path.field_from(self.model, place) else { continue };
-            let [theirs, ours] = [(holder, field), (place, self.index)].map(|(holder, field)| [self.model.route(holder), vec![field]].concat());
+            let [theirs, ours] = [(holder, field), (place, self.index)]
+                .map(|(holder, field)| [self.model.route(holder), vec![field]].concat());
             // A path down from a holder into the object under construction would find it still absent.
             let start = match path.anchor {
                 Anchor::Up(levels) => ours.len().saturating_sub(1 + levels),
@@ -79,7 +92,9 @@ impl FieldReader<'_> {
             };
             if theirs.get(start) >= ours.get(start) {
                 let name = path.steps.join(".");
-                let message = format!("`{name}` is not generated yet at this point; declare it above, as only earlier fields can be read");
+                let message = format!(
+                    "`{name}` is not generated yet at this point; declare it above, as only earlier fields can be read"
+                );
                 return Err(crate::problem::Problem { culprit: Some(name), ..node.problem(message) });
             }
         }
@@ -109,9 +124,14 @@ impl FieldReader<'_> {
     fn options(&self, table: &Table) -> Parsed<Options> {
         if let Some(node) = table.entries.iter().find(|node| !self.applies(node.key)) {
             let field = self.field();
-            let what = if self.is_id() { "an id".into() } else { self.model.type_name(field.item, field.list) };
+            let what =
+                if self.is_id() { "an id".into() } else { self.model.type_name(field.item, field.list) };
             let usable: Vec<_> = KEYS.into_iter().filter(|key| self.applies(key)).collect();
-            return Err(node.key_problem(format!("`{}` does not apply to {what}, which takes: {}", node.key, usable.join(", "))));
+            return Err(node.key_problem(format!(
+                "`{}` does not apply to {what}, which takes: {}",
+                node.key,
+                usable.join(", ")
+            )));
         }
         let optional = table.read("optional", Node::flag)? == Some(true);
         let pick = self.pick(table)?;
@@ -133,7 +153,9 @@ impl FieldReader<'_> {
         let ordered = table.read("ordered", Node::flag)?.unwrap_or(counts_up);
         let pooled = table.get("distinct").or(table.get("skew")).filter(|_| table.get("values").is_none());
         if let Some(node) = pooled.or(table.get("around")).filter(|_| unique || ordered) {
-            return Err(node.key_problem(format!("`{}` cannot go with `unique` or `ordered`; keep one", node.key)));
+            return Err(
+                node.key_problem(format!("`{}` cannot go with `unique` or `ordered`; keep one", node.key))
+            );
         }
         Ok(match (pooled, unique, ordered) {
             (_, _, true) => Pick::Ordered { unique },
@@ -181,8 +203,10 @@ impl FieldReader<'_> {
                 None if text == "0" => Some(self.now),
                 None => parse_instant(&text).filter(|_| !relative),
             };
-            let wanted = if relative { "offsets such as \"-7d\"" } else { "offsets such as \"-7d\", or dates" };
-            Ok(units(instant.ok_or_else(|| node.expected(&format!("{wanted}, within the years 1 to 9999")))?) - units(self.now))
+            let wanted =
+                if relative { "offsets such as \"-7d\"" } else { "offsets such as \"-7d\", or dates" };
+            Ok(units(instant.ok_or_else(|| node.expected(&format!("{wanted}, within the years 1 to 9999")))?)
+                - units(self.now))
         };
         let day = i128::from(DAY / unit);
         let default = if relative { (0, 7 * day) } else { (-365 * day, 0) };
@@ -232,7 +256,8 @@ fn number_lattice(table: &Table, scale: i64, pick: Pick) -> Parsed<Lattice> {
             .filter(|end| (BigDecimal::from(i64::MIN)..=BigDecimal::from(i64::MAX)).contains(end))
             .ok_or_else(|| end.expected("numbers that fit in 64 bits"))
     })?;
-    let units = |end: BigDecimal, mode| end.with_scale_round(scale, mode).into_bigint_and_exponent().0.to_i128();
+    let units =
+        |end: BigDecimal, mode| end.with_scale_round(scale, mode).into_bigint_and_exponent().0.to_i128();
     match (units(low, RoundingMode::Ceiling), units(high, RoundingMode::Floor)) {
         (Some(low), Some(high)) if low <= high => Ok(Lattice::new(low, high)),
         _ => Err(node.problem(format!("this range holds no number with {scale} digits after the point"))),

@@ -6,14 +6,18 @@ use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, Site, Type, parse_sort
 use crate::model::{Model, ScalarType};
 use crate::workload::{Column, Fetch, Query, SortKey};
 
-pub(super) const KEYS: [&str; 8] = ["from", "select", "where", "group_by", "order_by", "limit", "offset", "fetch"];
+pub(super) const KEYS: [&str; 8] =
+    ["from", "select", "where", "group_by", "order_by", "limit", "offset", "fetch"];
 
 pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable) -> Parsed<Query> {
     let from = placed_entity(model, table.require("from", "\"Order\"")?)?;
     let mut reader = Reader::new(model, Site::of(model, from), Some(parameters));
     let mut query = Query::whole(from, table.read("where", |node| reader.condition(node))?);
     let items = |key| table.get(key).map(Node::one_or_many).unwrap_or_default();
-    let keys = items("group_by").iter().map(|node| sortable(reader.value(node)?, node)).collect::<Parsed<Vec<_>>>()?;
+    let keys = items("group_by")
+        .iter()
+        .map(|node| sortable(reader.value(node)?, node))
+        .collect::<Parsed<Vec<_>>>()?;
 
     let mut outputs = Vec::new();
     let select = if table.get("select").is_some() { items("select") } else { items("group_by") };
@@ -42,8 +46,10 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
 
     let is_aggregate = |expr: &Expr| matches!(expr.kind, ExprKind::Aggregate(..));
     if !keys.is_empty() || outputs.iter().any(|(expr, _)| is_aggregate(expr)) {
-        if let Some((_, node)) = outputs.iter().find(|(expr, _)| !is_aggregate(expr) && !keys.contains(expr)) {
-            return Err(node.problem("in a grouped query this must be in `group_by`, or inside count, sum, min or max"));
+        if let Some((_, node)) = outputs.iter().find(|(expr, _)| !is_aggregate(expr) && !keys.contains(expr))
+        {
+            return Err(node
+                .problem("in a grouped query this must be in `group_by`, or inside count, sum, min or max"));
         }
         if query.returns_whole_entity() {
             table.require("select", "[\"count(*)\"]")?;
@@ -66,13 +72,19 @@ fn fetch(node: &Node) -> Parsed<Fetch> {
 
 fn sort_keys(reader: &mut Reader, node: &Node) -> Parsed<Vec<SortKey>> {
     let parsed = match (parse_sort_keys(node.string()?), reader.output(node)) {
-        (_, Ok(expr)) => return Ok(vec![SortKey { expr: sortable(expr, node)?, descending: false, nulls_first: false }]),
+        (_, Ok(expr)) => {
+            return Ok(vec![SortKey { expr: sortable(expr, node)?, descending: false, nulls_first: false }]);
+        }
         (parsed, _) => parsed.map_err(|error| node.inside(error))?,
     };
     (parsed.into_iter())
         .map(|key| {
             let expr = reader.checker().output(&key.expr).map_err(|error| node.inside(error))?;
-            Ok(SortKey { expr: sortable(expr, node)?, descending: key.descending, nulls_first: key.nulls_first })
+            Ok(SortKey {
+                expr: sortable(expr, node)?,
+                descending: key.descending,
+                nulls_first: key.nulls_first,
+            })
         })
         .collect()
 }

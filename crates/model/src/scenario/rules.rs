@@ -12,8 +12,11 @@ pub(super) fn unique(model: &Model, node: &Node) -> Parsed<UniqueRule> {
     let entity = placed_entity(model, table.require("entity", "\"User\"")?)?;
     let mut reader = Reader::new(model, Site::of(model, entity), None);
     let listed = table.require("fields", "[\"email\"]")?;
-    let fields =
-        listed.one_or_many().iter().map(|field| sortable(reader.value(field)?, field)).collect::<Parsed<Vec<_>>>()?;
+    let fields = listed
+        .one_or_many()
+        .iter()
+        .map(|field| sortable(reader.value(field)?, field))
+        .collect::<Parsed<Vec<_>>>()?;
     if fields.is_empty() {
         return Err(listed.expected("at least one field"));
     }

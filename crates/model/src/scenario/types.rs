@@ -38,7 +38,10 @@ pub(super) fn read<'a>(top: &Table<'a>) -> Parsed<(Model, Vec<Vec<Declaration<'a
     }
     let roots = top.section("aggregates")?;
     if roots.is_empty() {
-        return Err(Problem::new(0..0, "no aggregates; add an [aggregates] table with a line such as Order = 10_000"));
+        return Err(Problem::new(
+            0..0,
+            "no aggregates; add an [aggregates] table with a line such as Order = 10_000",
+        ));
     }
     for node in &roots {
         model.aggregates.push(entity_named(&model, node.key).map_err(|why| node.key_problem(why))?);
@@ -52,7 +55,9 @@ pub(super) fn read<'a>(top: &Table<'a>) -> Parsed<(Model, Vec<Vec<Declaration<'a
 pub(super) fn entity_named(model: &Model, name: &str) -> Result<TypeId, String> {
     match model.type_named(name) {
         Some(ty) if model[ty].entity => Ok(ty),
-        Some(_) => Err(format!("`{name}` is a value, and an entity is needed here; declare it as [entity.{name}]")),
+        Some(_) => {
+            Err(format!("`{name}` is a value, and an entity is needed here; declare it as [entity.{name}]"))
+        }
         None => {
             let entities = model.types.iter().filter(|ty| ty.entity).map(|ty| ty.name.as_str());
             Err(format!("no [entity.{}] is declared; {}", clip(name), suggest(name, entities)))
@@ -77,9 +82,12 @@ fn read_fields<'a>(model: &Model, node: &Node<'a>, entity: bool) -> Parsed<Vec<(
     let id = match entries.iter().position(|entry| entry.key == "id") {
         Some(index) => {
             let (field, declaration) = fields.remove(index);
-            let usable = matches!(field.item, Item::Scalar(ScalarType::Uuid | ScalarType::Int | ScalarType::Text));
+            let usable =
+                matches!(field.item, Item::Scalar(ScalarType::Uuid | ScalarType::Int | ScalarType::Text));
             if !usable || field.list || field.optional {
-                return Err(entries[index].problem("an entity's id is a required \"uuid\", \"int\" or \"text\""));
+                return Err(
+                    entries[index].problem("an entity's id is a required \"uuid\", \"int\" or \"text\"")
+                );
             }
             (field, declaration)
         }
@@ -99,7 +107,9 @@ fn read_fields<'a>(model: &Model, node: &Node<'a>, entity: bool) -> Parsed<Vec<(
 fn read_field<'a>(model: &Model, node: &Node<'a>) -> Parsed<(Field, Declaration<'a>)> {
     let options = match node.value.as_str() {
         Some(_) => Table { entries: vec![Node { key: "type", ..node.clone() }], span: node.span.clone() },
-        None => node.table().map_err(|_| node.expected("a type such as \"text\", or { type = \"text\", … }"))?,
+        None => {
+            node.table().map_err(|_| node.expected("a type such as \"text\", or { type = \"text\", … }"))?
+        }
     };
     let options = options.only(&[&["type", "when"], &super::options::KEYS[..]].concat())?;
     let type_node = options.require("type", "\"text\"")?;
@@ -107,7 +117,8 @@ fn read_field<'a>(model: &Model, node: &Node<'a>) -> Parsed<(Field, Declaration<
     let (name, list) = spelled.strip_suffix("[]").map_or((spelled, false), |name| (name.trim_end(), true));
     let item = item_named(model, name).ok_or_else(|| {
         if name.ends_with("[]") {
-            return type_node.problem("a list cannot hold lists; put the inner one in a [value] type, or use \"json\"");
+            return type_node
+                .problem("a list cannot hold lists; put the inner one in a [value] type, or use \"json\"");
         }
         let scalars = ScalarType::ALL.map(ScalarType::name).into_iter();
         let known = suggest(name, scalars.chain(model.types.iter().map(|ty| ty.name.as_str())));
@@ -161,7 +172,9 @@ fn add_place(
         let fault = if model.lineage(place).any(|outer| model[outer].ty == inner) {
             format!("{name} would contain itself; refer to it by id, or keep the nested part as \"json\"")
         } else if model.aggregates.contains(&inner) {
-            format!("{name} is an aggregate, and aggregates refer to one another by id only; use its id's type here")
+            format!(
+                "{name} is an aggregate, and aggregates refer to one another by id only; use its id's type here"
+            )
         } else if model.lineage(place).count() > MAX_DEPTH {
             "objects nest deeper here than the limit of 16; keep the inner part as \"json\"".into()
         } else if model.places.len() >= MAX_PLACES {

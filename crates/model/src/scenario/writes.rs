@@ -12,16 +12,21 @@ pub(super) const KEYS: [&str; 10] =
 
 pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable) -> Parsed<Write> {
     let Some(verb) = ["insert", "update", "delete"].into_iter().find_map(|verb| table.get(verb)) else {
-        return Err(Problem::new(table.span.clone(), "a write needs one of `insert`, `update` and `delete`, naming a type"));
+        return Err(Problem::new(
+            table.span.clone(),
+            "a write needs one of `insert`, `update` and `delete`, naming a type",
+        ));
     };
     let usable: &[&str] = match verb.key {
         "insert" => &["with", "via"],
         "delete" => &["where", "via"],
         _ => &KEYS[3..],
     };
-    let misplaced = |node: &&Node| KEYS.contains(&node.key) && node.key != verb.key && !usable.contains(&node.key);
+    let misplaced =
+        |node: &&Node| KEYS.contains(&node.key) && node.key != verb.key && !usable.contains(&node.key);
     if let Some(node) = table.entries.iter().find(misplaced) {
-        let message = format!("`{}` does not go with `{}`, which takes: {}", node.key, verb.key, usable.join(", "));
+        let message =
+            format!("`{}` does not go with `{}`, which takes: {}", node.key, verb.key, usable.join(", "));
         return Err(node.key_problem(message));
     }
     let entity = placed_entity(model, verb)?;
@@ -62,14 +67,20 @@ fn update(reader: &mut Reader, table: &Table) -> Parsed<Update> {
     };
     let remove = table.read("remove", |node| {
         let (list, items) = own_list(reader, node)?;
-        Ok(Remove { list, matching: reader.at(items).condition(table.require("matching", "\"id = :item\"")?)? })
+        Ok(Remove {
+            list,
+            matching: reader.at(items).condition(table.require("matching", "\"id = :item\"")?)?,
+        })
     })?;
     let append = table.read("append", |node| {
         let (list, items) = own_list(reader, node)?;
         Ok(Append { list, with: with(&mut reader.at(items), table)? })
     })?;
     if set.is_empty() && remove.is_none() && append.is_none() {
-        return Err(Problem::new(table.span.clone(), "this update changes nothing; add `set`, `append` or `remove`"));
+        return Err(Problem::new(
+            table.span.clone(),
+            "this update changes nothing; add `set`, `append` or `remove`",
+        ));
     }
     Ok(Update { set, remove, append })
 }

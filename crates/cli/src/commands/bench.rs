@@ -1,0 +1,191 @@
+//! `bench`.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use chrono::{SecondsFormat, Utc};
+use itertools::Itertools;
+use persistbench_harness::{Bench, Effort, REWRITTEN_SHARE, describe_operation};
+use persistbench_model::{Dataset, Operation, Scenario, Sizing};
+use persistbench_postgres::PgHost;
+use persistbench_record::{FORMAT, Method, Outcome, Run, ScenarioInfo, TrialKind};
+use persistbench_server::{PostgresChoice, Source};
+
+use crate::failure::{Failure, Result};
+use crate::output::Folder;
+use crate::session::{self, Request, Session};
+use crate::{args, builtin, environment};
+
+const QUICK_AGGREGATES: u64 = 10_000;
+
+pub fn run(args: args::Bench) -> Result {
+    let (started, started_at) = (Instant::now(), Utc::now());
+    let scenario = builtin::open(&args.scenario)?;
+    let mappings = super::mappings(&scenario.model, &args.layouts.names)?;
+    let operations = operations(&scenario, &args)?;
+    let trials = trials(&scenario, &args)?;
+    let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
+
+    let data_bytes =
+        trials.iter().map(|(_, dataset)| super::stored_bytes(dataset, mappings.len())).max().unwrap_or(0);
+    let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
+    let (observations, server) = session::run(
+        &Request { server: &args.server, data_bytes, keep_schema: None },
+        async move |session: &Session| {
+            let host = PgHost { database: &session.database, mappings, progress: session.progress.clone() };
+            let bench = Bench {
+                host: &host,
+                operations: operations.iter().collect(),
+                effort,
+                progress: &*session.progress,
+            };
+            Ok((bench.run(trials).await?, session.database.info(session.origin.clone()).await?))
+        },
+    )?;
+
+    let mut run = Run {
+        format: FORMAT,
+        scenario: ScenarioInfo {
+            name: scenario.name.clone(),
+            title: scenario.title.clone(),
+            seed: scenario.seed,
+            now: scenario.now.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+        },
+        command: command(&args),
+        started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
+        elapsed_s: started.elapsed().as_secs_f64(),
+        quick: args.quick,
+        method: Method {
+            noise_band: persistbench_harness::NOISE_BAND,
+            rewritten_share: REWRITTEN_SHARE,
+            rtt_us: args.rtt.map(|rtt| rtt.as_secs_f64() * 1e6),
+        },
+        environment: environment::describe(server),
+        operations: scenario
+            .operations
+            .iter()
+            .filter(|operation| is_chosen(operation, &args))
+            .map(describe_operation)
+            .collect(),
+        trials: observations.trials,
+        results: observations.cells,
+        not_tested: not_tested(&scenario, &args),
+    };
+    let verdict = wrong_answers(&mut run, scenario.reads_files());
+    folder.save(&run)?;
+    verdict
+}
+
+fn is_chosen(operation: &Operation, args: &args::Bench) -> bool {
+    args.only.is_empty() || args.only.iter().any(|name| name.trim() == operation.name)
+}
+
+fn operations(scenario: &Scenario, args: &args::Bench) -> Result<Vec<Operation>> {
+    for name in &args.only {
+        super::find("operation", name, &scenario.operations, |operation| &operation.name)?;
+    }
+    if scenario.operations.is_empty() {
+        return Err(Failure::BadInput(format!(
+            "{} has nothing to measure; add a [query.NAME] or a [write.NAME]",
+            args.scenario.display()
+        )));
+    }
+    if args.age.is_some() && persistbench_harness::charged_writes(&scenario.operations).is_empty() {
+        return Err(Failure::BadInput("--age needs a scenario with a write whose rate is above zero".into()));
+    }
+    Ok(scenario.operations.iter().filter(|operation| is_chosen(operation, args)).cloned().collect())
+}
+
+/// The main one first.
+fn trials(scenario: &Arc<Scenario>, args: &args::Bench) -> Result<Vec<(TrialKind, Dataset)>> {
+    let most = if args.quick { QUICK_AGGREGATES } else { u64::MAX };
+    let sizes =
+        args.rows.iter().map(|rows| most.min(*rows)).sorted().rev().dedup().map(Sizing::Total).collect_vec();
+    let main = sizes.first().copied().unwrap_or(Sizing::AtMost(most));
+    let mut trials = vec![(TrialKind::Main, Dataset::new(scenario.clone(), main)?)];
+    for size in sizes.into_iter().skip(1) {
+        trials.push((TrialKind::Growth, Dataset::new(scenario.clone(), size)?));
+    }
+    if let Some(factor) = args.stretch {
+        if scenario.reads_files() {
+            return Err(Failure::BadInput(
+                "--stretch lengthens generated data, and this scenario reads a data file".into(),
+            ));
+        }
+        trials.push((TrialKind::Stretched { factor }, Dataset::stretched(scenario.clone(), main, factor)?));
+    }
+    if let Some(writes) = args.age {
+        trials.push((TrialKind::Aged { writes }, Dataset::new(scenario.clone(), main)?));
+    }
+    Ok(trials)
+}
+
+fn not_tested(scenario: &Scenario, args: &args::Bench) -> Vec<String> {
+    let left_out = scenario
+        .operations
+        .iter()
+        .filter(|operation| !is_chosen(operation, args))
+        .map(|operation| &operation.name)
+        .join(", ");
+    let notes = [
+        (!left_out.is_empty(), format!("These operations, which --only left out of the verdict: {left_out}.")),
+        (!scenario.unique_rules.is_empty(), "The scenario's uniqueness rules: no constraint enforces them, so their cost is not counted.".into()),
+        (scenario.scheduler.is_some(), "The scenario's scheduler as a running worker: only the queries and writes above were measured.".into()),
+        (
+            matches!(session::source(&args.server), Source::Url(_)),
+            "WAL after a checkpoint, since forcing one is not ours to do on this server. Its WAL figures include other \
+             sessions' writes, and full-page images if it made a checkpoint of its own."
+                .into(),
+        ),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+}
+
+/// Fails if there are any. With `private` data, their rows go to the terminal and not into the run.
+fn wrong_answers(run: &mut Run, private: bool) -> Result {
+    let mut described = Vec::new();
+    for cell in &mut run.results {
+        let Outcome::WrongAnswer(mismatch) = &mut cell.outcome else { continue };
+        described.push(format!("{} gave a wrong answer to {}: {mismatch}", cell.key, cell.operation));
+        if private {
+            mismatch.parameters.clear();
+            [&mut mismatch.expected, &mut mismatch.actual]
+                .into_iter()
+                .flatten()
+                .for_each(|row| *row = "(real data, shown only on the terminal)".into());
+        }
+    }
+    if described.is_empty() { Ok(()) } else { Err(Failure::Finding(described.join("\n"))) }
+}
+
+/// The command that repeats the run, with nothing in it that names this machine or opens its server.
+fn command(args: &args::Bench) -> String {
+    let scenario = if args.scenario.is_absolute() {
+        args.scenario.file_name().map_or(&*args.scenario, Path::new)
+    } else {
+        &args.scenario
+    };
+    let mut words = vec!["persistbench".to_string(), "bench".into(), scenario.display().to_string()];
+    words.extend(args.quick.then(|| "--quick".into()));
+    let mut flag = |name: &str, value: String| {
+        words.extend((!value.is_empty()).then(|| [format!("--{name}"), value]).into_iter().flatten())
+    };
+    flag("rows", args.rows.iter().join(","));
+    flag("layout", args.layouts.names.join(","));
+    flag("only", args.only.join(","));
+    flag("rtt", args.rtt.iter().map(|rtt| format!("{}us", rtt.as_micros())).join(""));
+    flag("stretch", args.stretch.iter().join(""));
+    flag("age", args.age.iter().join(""));
+    args.server.settings.iter().for_each(|(name, value)| flag("set", format!("{name}={value}")));
+    match session::source(&args.server) {
+        Source::Automatic => {}
+        Source::Postgres(PostgresChoice::Major(major)) => flag("postgres", major.to_string()),
+        Source::Postgres(PostgresChoice::BinDir(_)) => flag("postgres", "BIN_DIR".into()),
+        Source::Url(_) => flag("database-url", "URL".into()),
+        Source::Docker { image } => {
+            words.push(image.map_or("--docker".into(), |image| format!("--docker={image}")))
+        }
+    }
+    shell_words::join(words)
+}

@@ -1,0 +1,31 @@
+//! `load`.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use persistbench_model::{Dataset, Sizing};
+
+use crate::failure::Result;
+use crate::session::{self, Request, Session};
+use crate::{args, builtin};
+
+pub fn run(args: args::Load) -> Result {
+    let dataset = Arc::new(Dataset::new(
+        builtin::open(&args.scenario)?,
+        args.rows.map_or(Sizing::AsWritten, Sizing::Total),
+    )?);
+    let mappings = super::mappings(dataset.model(), &args.layouts.names)?;
+    let (total, names) = (dataset.total(), mappings.iter().map(|mapping| &mapping.layout().name).join(", "));
+    let server = args::Server { database_url: Some(args.database_url), ..args::Server::default() };
+    let request = Request {
+        server: &server,
+        data_bytes: super::stored_bytes(&dataset, mappings.len()),
+        keep_schema: Some(&args.schema),
+    };
+    session::run(&request, async move |session: &Session| {
+        session.database.load(&dataset, &mappings, 0.0, session.progress.clone()).await?;
+        Ok(())
+    })?;
+    Ok(writeln!(std::io::stdout(), "Loaded {total} aggregates into the schema {} as: {names}.", args.schema)?)
+}

@@ -1,0 +1,63 @@
+//! `query`.
+
+use std::io::{BufWriter, Write};
+use std::sync::Arc;
+
+use persistbench_model::draw::first_arguments;
+use persistbench_model::{Arguments, Dataset, Operation, Sizing, Value, json};
+use persistbench_store::{Request, Store};
+
+use crate::failure::{Failure, Result};
+use crate::session::{self, Session};
+use crate::{args, builtin};
+
+pub fn run(args: args::Query) -> Result {
+    let scenario = builtin::open(&args.scenario)?;
+    let queries = scenario.operations.iter().filter_map(|operation| Some((operation, operation.as_query()?)));
+    let (operation, query) = super::find("query", &args.query, queries, |(operation, _)| &operation.name)?;
+    let mappings = super::mappings(&scenario.model, &[args.layout])?;
+    let dataset =
+        Arc::new(Dataset::new(scenario.clone(), args.rows.map_or(Sizing::AsWritten, Sizing::Total))?);
+    let arguments = arguments(&dataset, operation, &args.params)?;
+
+    let request = session::Request {
+        server: &args.server,
+        data_bytes: super::stored_bytes(&dataset, 1),
+        keep_schema: None,
+    };
+    let asked = operation.clone();
+    let mut rows = session::run(&request, async move |session: &Session| {
+        let stores = session.database.load(&dataset, &mappings, 0.0, session.progress.clone()).await?;
+        let prepared = stores[0].prepare(&asked)?;
+        Ok(prepared.execute(&Request::query(&arguments)).await?.rows)
+    })?;
+    // So that two layouts' output can be compared with `diff`.
+    if query.order.is_empty() {
+        rows.sort();
+    }
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    rows.iter().try_for_each(|row| writeln!(out, "{}", json::row_to_string(&scenario.model, query, row)))?;
+    Ok(out.flush()?)
+}
+
+fn arguments(dataset: &Dataset, operation: &Operation, given: &[(String, String)]) -> Result<Arguments> {
+    let mut values = vec![None; operation.parameters.len()];
+    for (name, text) in given {
+        let known = operation.parameters.iter().enumerate();
+        let (index, parameter) =
+            super::find("parameter", name.trim_start_matches(':'), known, |(_, parameter)| &parameter.name)?;
+        let value = Value::parse(text, parameter.ty)
+            .map_err(|wanted| Failure::BadInput(format!("--param {name} takes {wanted}; found `{text}`")))?;
+        values[index] = Some(value);
+    }
+    if values.contains(&None) {
+        let drawn = first_arguments(dataset, operation)?.values;
+        for ((value, drawn), parameter) in
+            values.iter_mut().zip(drawn).zip(&operation.parameters).filter(|((value, _), _)| value.is_none())
+        {
+            eprintln!("drew --param {}={}", parameter.name, drawn.to_string().escape_debug());
+            *value = Some(drawn);
+        }
+    }
+    Ok(Arguments { values: values.into_iter().flatten().collect(), now: dataset.scenario.now })
+}

@@ -1,0 +1,21 @@
+//! The machine that a run took place on.
+
+use persistbench_record::{Environment, ServerInfo};
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+pub fn describe(server: ServerInfo) -> Environment {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing()
+            .with_cpu(CpuRefreshKind::nothing())
+            .with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    Environment {
+        tool_version: env!("CARGO_PKG_VERSION").into(),
+        os: System::long_os_version().unwrap_or_else(|| std::env::consts::OS.into()),
+        cpu: system.cpus().first().map_or("unknown", |cpu| cpu.brand().trim()).into(),
+        cores: std::thread::available_parallelism().map_or(1, usize::from),
+        memory_bytes: system.total_memory(),
+        optimised_build: !cfg!(debug_assertions),
+        server,
+    }
+}

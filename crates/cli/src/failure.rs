@@ -1,0 +1,74 @@
+//! Why a command ended early, and the exit code for it.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use persistbench_model::InputError;
+use persistbench_server::ServerError;
+use persistbench_store::StoreError;
+
+pub type Result<T = ()> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The command did its job, and what it found is bad.
+    Finding(String),
+    BadInput(String),
+    Environment(String),
+    Interrupted {
+        signal: u8,
+    },
+    /// Whoever read our output has seen enough, as `head` does.
+    OutputClosed,
+}
+
+impl Failure {
+    pub fn exit(self) -> ExitCode {
+        let (code, message) = match self {
+            Failure::OutputClosed => return ExitCode::SUCCESS,
+            Failure::Finding(message) => (1, message),
+            Failure::BadInput(message) => (2, message),
+            Failure::Environment(message) => (3, message),
+            Failure::Interrupted { signal } => (128 + signal, "interrupted".into()),
+        };
+        // A scenario's text must not drive the terminal.
+        let message = message.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+        let _ = writeln!(io::stderr(), "error: {message}");
+        ExitCode::from(code)
+    }
+}
+
+impl From<InputError> for Failure {
+    fn from(error: InputError) -> Failure {
+        Failure::BadInput(error.to_string())
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Failure {
+        match error {
+            StoreError::Refused(_) | StoreError::Input(_) => Failure::BadInput(error.to_string()),
+            StoreError::Unsupported(_) | StoreError::Failed(_) => Failure::Environment(error.to_string()),
+        }
+    }
+}
+
+impl From<ServerError> for Failure {
+    fn from(error: ServerError) -> Failure {
+        if error.is_bad_input() {
+            Failure::BadInput(error.to_string())
+        } else {
+            Failure::Environment(error.to_string())
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Failure::OutputClosed
+        } else {
+            Failure::Environment(error.to_string())
+        }
+    }
+}

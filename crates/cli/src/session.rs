@@ -1,0 +1,135 @@
+//! Gets a server and a schema, runs a command's work on them, and cleans up however that ends.
+//!
+//! The work has a thread of its own, so that a signal is heard even while it computes.
+
+use std::sync::Arc;
+
+use persistbench_postgres::{Database, Workspace};
+use persistbench_server::{Options, Server, Source};
+use persistbench_store::Progress;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::args;
+use crate::failure::{Failure, Result};
+use crate::progress::Bar;
+
+/// Never plain `DATABASE_URL`, which often points at production.
+pub const URL_VARIABLE: &str = "PERSISTBENCH_DATABASE_URL";
+
+pub struct Session {
+    pub database: Database,
+    /// Where the server came from, for the report.
+    pub origin: String,
+    pub progress: Arc<dyn Progress>,
+}
+
+pub struct Request<'a> {
+    pub server: &'a args::Server,
+    /// About how much will be stored.
+    pub data_bytes: u64,
+    /// A schema to leave behind if the work succeeds.
+    pub keep_schema: Option<&'a str>,
+}
+
+pub fn source(args: &args::Server) -> Source {
+    match (&args.docker, &args.postgres, &args.database_url) {
+        (Some(image), ..) => Source::Docker { image: image.clone() },
+        (_, Some(choice), _) => Source::Postgres(choice.clone()),
+        (.., Some(url)) => Source::Url(url.clone()),
+        _ => std::env::var(URL_VARIABLE)
+            .ok()
+            .filter(|url| !url.is_empty())
+            .map_or(Source::Automatic, Source::Url),
+    }
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    // One thread: handing a reply from one to another would be timed as the server's latency.
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+struct Signals(Vec<(SignalKind, Signal)>);
+
+impl Signals {
+    fn listen() -> Result<Signals> {
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+        Ok(Signals(kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<Result<_>>()?))
+    }
+
+    async fn or<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let heard = std::future::poll_fn(|context| {
+            let heard = self
+                .0
+                .iter_mut()
+                .find_map(|(kind, signal)| signal.poll_recv(context).is_ready().then_some(*kind));
+            heard.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
+        });
+        tokio::select! {
+            biased;
+            kind = heard => Err(Failure::Interrupted { signal: kind.as_raw_value() as u8 }),
+            outcome = work => outcome,
+        }
+    }
+}
+
+pub fn run<T: Send + 'static>(
+    request: &Request,
+    work: impl AsyncFnOnce(&Session) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let bar = Arc::new(Bar::new());
+    let outcome = runtime()?.block_on(supervise(request, bar.clone(), work));
+    bar.clear();
+    outcome
+}
+
+async fn supervise<T: Send + 'static>(
+    request: &Request<'_>,
+    progress: Arc<Bar>,
+    work: impl AsyncFnOnce(&Session) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let mut signals = Signals::listen()?;
+    progress.stage("starting PostgreSQL", None);
+    let shown = progress.clone();
+    let options = Options {
+        data_bytes: request.data_bytes,
+        settings: request.server.settings.clone(),
+        on_progress: Some(Arc::new(move |stage: &str| shown.stage(stage, None))),
+    };
+    let server = signals.or(async { Ok(Server::start(&source(request.server), &options).await?) }).await?;
+    let workspace = Arc::new(Workspace::new(
+        server.connect_options(),
+        server.is_throwaway(),
+        request.keep_schema,
+        &options.settings,
+    )?);
+
+    let (sender, finished) = tokio::sync::oneshot::channel();
+    let (origin, opened) = (server.origin(), workspace.clone());
+    std::thread::Builder::new().stack_size(16 << 20).spawn(move || {
+        let session =
+            async { work(&Session { database: Database::open(opened).await?, origin, progress }).await };
+        let _ = sender.send(runtime().and_then(|runtime| runtime.block_on(session)));
+    })?;
+    let outcome = signals
+        .or(async {
+            finished
+                .await
+                .unwrap_or_else(|_| Err(Failure::Environment("the work stopped unexpectedly".into())))
+        })
+        .await;
+
+    if !server.is_throwaway()
+        && (outcome.is_err() || request.keep_schema.is_none())
+        && let Err(error) = signals.or(async { Ok(workspace.remove().await?) }).await
+    {
+        let why = if let Failure::Environment(why) = error { why } else { "interrupted".into() };
+        eprintln!(
+            "warning: the schema {} is still on the server ({why}); drop it with CASCADE",
+            workspace.schema()
+        );
+    }
+    let stopped = server.stop().await;
+    let finished = outcome?;
+    stopped.inspect_err(|error| eprintln!("warning: {error}")).ok();
+    Ok(finished)
+}

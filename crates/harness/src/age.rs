@@ -1,0 +1,98 @@
+//! Ages stores with the workload's writes, in its proportions, and with ordinary vacuuming.
+//!
+//! Each write is applied to its aggregate by key, in a transaction of its own. That leaves the same rows
+//! behind as the write's own statement, without a scan for every write on a layout that lacks an index.
+
+use itertools::Itertools;
+use persistbench_model::{Dataset, Operation};
+use persistbench_store::{Progress, Result, Store};
+
+use crate::deck::Hand;
+use crate::survey::Survey;
+
+/// Targets are drawn afresh from the changed data after at most this many writes.
+const EPOCH: u64 = 2000;
+const WRITES_BETWEEN_VACUUMS: usize = 500;
+
+/// Gives the number of writes made, which is less than asked for when they run out of targets.
+pub(crate) async fn age(
+    dataset: &mut Dataset,
+    stores: &[Box<dyn Store + '_>],
+    writes: u64,
+    progress: &dyn Progress,
+) -> Result<u64> {
+    let scenario = dataset.scenario.clone();
+    let operations = charged_writes(&scenario.operations);
+    let total_rate: f64 = operations.iter().map(|operation| operation.per_second).sum();
+    progress.stage("ageing", Some(writes));
+    let mut done = 0;
+    while done < writes {
+        let size = EPOCH.min(writes - done).min(dataset.total().div_ceil(4));
+        let share = |operation: &Operation| (size as f64 * operation.per_second / total_rate).ceil() as usize;
+        let survey = Survey::take(
+            dataset,
+            &operations.iter().map(|operation| (*operation, share(operation))).collect_vec(),
+        )?;
+        let timeline = operations.iter().zip(&survey.cases).flat_map(|(operation, cases)| {
+            cases
+                .iter()
+                .enumerate()
+                .map(move |(nth, case)| ((nth as f64 + 0.5) / operation.per_second, *operation, case))
+        });
+        // An operation that got fewer cases than its share ends the epoch early, to keep the proportions.
+        let horizon = operations
+            .iter()
+            .zip(&survey.cases)
+            .map(|(operation, cases)| (cases.len() as f64 + 0.5) / operation.per_second)
+            .fold(f64::MAX, f64::min);
+        let mut hand = Hand::default();
+        for (_, operation, case) in
+            timeline.filter(|(time, ..)| *time <= horizon).sorted_by(|a, b| a.0.total_cmp(&b.0))
+        {
+            if (hand.cases.len() as u64) < size && !case.touched.is_empty() {
+                hand.offer(&scenario.model, operation, case);
+            }
+        }
+        if hand.cases.is_empty() {
+            break;
+        }
+        for cases in hand.cases.chunks(WRITES_BETWEEN_VACUUMS) {
+            for store in stores {
+                for case in cases {
+                    store
+                        .put(
+                            &case
+                                .touched
+                                .iter()
+                                .map(|touched| (&touched.key, touched.after.as_ref()))
+                                .collect_vec(),
+                        )
+                        .await?;
+                }
+                store.maintain().await?;
+            }
+            progress.advance(cases.len() as u64);
+        }
+        for touched in hand.cases.iter().flat_map(|case| &case.touched) {
+            dataset.amend(
+                touched.key.aggregate,
+                touched.key.id.clone(),
+                touched.before.is_some(),
+                touched.after.clone(),
+            );
+        }
+        dataset.retire_serials(survey.serials);
+        done += hand.cases.len() as u64;
+    }
+    Ok(done)
+}
+
+/// Of two alternatives, the one that the other replaces.
+pub fn charged_writes(operations: &[Operation]) -> Vec<&Operation> {
+    operations
+        .iter()
+        .filter(|operation| {
+            operation.as_query().is_none() && operation.per_second > 0.0 && operation.instead_of.is_none()
+        })
+        .collect()
+}

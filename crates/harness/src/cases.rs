@@ -1,0 +1,228 @@
+//! The executions of an operation, each with the outcome that the evaluator expects.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use persistbench_model::eval::{self, Answer, EvalError, Evaluator, Matcher, Novelty, Row};
+use persistbench_model::{Action, Arguments, Batch, Change, Dataset, Operation, Value, Write};
+use persistbench_store::AggregateKey;
+
+/// The evaluator's time grows with the executions that it tests on each instance.
+const MOST_TESTS_PER_INSTANCE: usize = 32;
+/// Past this many expected rows or touched aggregates, an operation makes do with fewer cases.
+const MOST_HELD: usize = 30_000;
+const FEWEST_QUERY_CASES: usize = 4;
+
+#[derive(Debug, Clone)]
+pub struct Case {
+    pub arguments: Arguments,
+    /// A query's answer, sorted where the query has no order.
+    pub rows: Vec<Row>,
+    /// The instances that a write changes.
+    pub changed: u64,
+    pub new_objects: Vec<(Value, Value)>,
+    pub touched: Vec<Touched>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Touched {
+    pub key: AggregateKey,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+    /// Where the new objects in `after` start.
+    pub serial: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Cases {
+    distinct: Vec<Case>,
+    /// As drawn, so that common values come up as often as they should.
+    order: Vec<usize>,
+}
+
+impl Cases {
+    pub fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Case> + Clone {
+        self.order.iter().map(|index| &self.distinct[*index])
+    }
+
+    /// Rows returned, or instances changed.
+    pub fn mean_size(&self) -> f64 {
+        self.iter().map(|case| case.rows.len() as f64 + case.changed as f64).sum::<f64>()
+            / self.len().max(1) as f64
+    }
+}
+
+/// What part of the data gives each execution.
+pub(crate) enum Found<'a> {
+    Answer(Answer<'a>),
+    Aggregates(Vec<(usize, Value)>),
+}
+
+impl Found<'_> {
+    fn size(&self) -> usize {
+        match self {
+            Found::Answer(answer) => answer.size(),
+            Found::Aggregates(aggregates) => aggregates.len(),
+        }
+    }
+}
+
+/// An operation's drawn arguments, on their way to becoming cases.
+pub(crate) struct Drawn<'a> {
+    operation: &'a Operation,
+    distinct: Vec<Arguments>,
+    order: Vec<usize>,
+    /// How many of `distinct` are still wanted.
+    kept: AtomicUsize,
+}
+
+impl<'a> Drawn<'a> {
+    pub fn new(dataset: &Dataset, operation: &'a Operation, arguments: Vec<Arguments>) -> Drawn<'a> {
+        let (mut distinct, mut seen) = (Vec::new(), HashMap::new());
+        let mut order = Vec::new();
+        for (execution, mut arguments) in arguments.into_iter().enumerate() {
+            if let Action::Write(_) = operation.action {
+                arguments.now +=
+                    std::time::Duration::from_millis(dataset.amendments() + 1 + execution as u64);
+            }
+            order.push(*seen.entry(arguments).or_insert_with_key(|arguments| {
+                distinct.push(arguments.clone());
+                distinct.len() - 1
+            }));
+        }
+        let mut drawn = Drawn { operation, kept: distinct.len().into(), distinct, order };
+        while drawn
+            .matcher(dataset)
+            .is_some_and(|matcher| matcher.tests_per_instance() > MOST_TESTS_PER_INSTANCE)
+        {
+            drawn.distinct.truncate(drawn.distinct.len() / 2);
+        }
+        drawn.kept = drawn.distinct.len().into();
+        drawn
+    }
+
+    pub fn matcher<'m>(&'m self, dataset: &'m Dataset) -> Option<Matcher<'m>> {
+        self.operation
+            .selection()
+            .map(|(entity, filter)| Matcher::new(dataset.model(), entity, filter, &self.distinct))
+    }
+
+    fn nothing(&self) -> Found<'a> {
+        self.operation.as_query().map_or(Found::Aggregates(vec![]), |query| Found::Answer(Answer::new(query)))
+    }
+
+    pub fn start(&self) -> Vec<Found<'a>> {
+        self.distinct.iter().map(|_| self.nothing()).collect()
+    }
+
+    pub fn find(
+        &self,
+        dataset: &Dataset,
+        matcher: &Matcher,
+        batch: &Batch,
+    ) -> Result<HashMap<usize, Found<'a>>, EvalError> {
+        let kept = self.kept.load(Ordering::Relaxed);
+        let mut found = HashMap::new();
+        for value in &batch.values {
+            matcher.each(batch.aggregate, value, |execution, instance| {
+                if execution >= kept {
+                    return Ok(());
+                }
+                match found.entry(execution).or_insert_with(|| self.nothing()) {
+                    Found::Answer(answer) => {
+                        answer.add(&Evaluator::new(dataset.model(), &self.distinct[execution]), instance)?
+                    }
+                    Found::Aggregates(aggregates)
+                        if aggregates.last().is_some_and(|(_, last)| last.id() == value.id()) => {}
+                    Found::Aggregates(aggregates) => aggregates.push((batch.aggregate, value.clone())),
+                }
+                Ok(())
+            })?;
+        }
+        Ok(found)
+    }
+
+    pub fn merge(&self, all: &mut Vec<Found<'a>>, part: HashMap<usize, Found<'a>>) -> Result<(), EvalError> {
+        for (execution, found) in part {
+            match (all.get_mut(execution), found) {
+                (Some(Found::Answer(all)), Found::Answer(part)) => all.merge(part)?,
+                (Some(Found::Aggregates(all)), Found::Aggregates(part)) => all.extend(part),
+                _ => {}
+            }
+        }
+        let fewest = if self.operation.as_query().is_some() { FEWEST_QUERY_CASES } else { 1 };
+        while all.len() > fewest && all.iter().map(Found::size).sum::<usize>() > MOST_HELD {
+            all.truncate(fewest.max(all.len() / 2));
+        }
+        self.kept.store(all.len(), Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub fn finish(&self, all: Vec<Found>, novelty: &mut Novelty) -> Result<Cases, EvalError> {
+        let order = self.order.iter().copied().take_while(|index| *index < all.len()).collect();
+        let mut distinct = Vec::new();
+        for (arguments, found) in self.distinct.iter().zip(all) {
+            let mut case = Case {
+                arguments: arguments.clone(),
+                rows: vec![],
+                changed: 0,
+                new_objects: vec![],
+                touched: vec![],
+            };
+            match (&self.operation.action, found) {
+                (Action::Query(query), Found::Answer(answer)) => {
+                    case.rows = answer.finish();
+                    if query.order.is_empty() {
+                        case.rows.sort();
+                    }
+                }
+                (Action::Write(write), Found::Aggregates(aggregates)) => {
+                    case.expect(write, aggregates, novelty)?
+                }
+                _ => {}
+            }
+            distinct.push(case);
+        }
+        Ok(Cases { distinct, order })
+    }
+}
+
+impl Case {
+    fn expect(
+        &mut self,
+        write: &Write,
+        aggregates: Vec<(usize, Value)>,
+        novelty: &mut Novelty,
+    ) -> Result<(), EvalError> {
+        if let (Change::Insert { with }, Some(aggregate)) =
+            (&write.change, novelty.dataset.model().aggregate_index(write.entity))
+        {
+            let serial = novelty.serial;
+            let value = eval::new_aggregate(novelty, aggregate, with, &self.arguments)?;
+            let key = AggregateKey { aggregate, id: value.id().clone() };
+            self.changed = 1;
+            self.new_objects.push((key.id.clone(), value.clone()));
+            self.touched.push(Touched { key, before: None, after: Some(value), serial });
+        }
+        for (aggregate, before) in aggregates {
+            let serial = novelty.serial;
+            let Some(applied) = eval::apply(novelty, write, &self.arguments, aggregate, &before)? else {
+                continue;
+            };
+            self.changed += applied.matched;
+            self.new_objects.extend(applied.appended);
+            let key = AggregateKey { aggregate, id: before.id().clone() };
+            self.touched.push(Touched { key, before: Some(before), after: applied.after, serial });
+        }
+        self.touched.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! Deals cases without replacement, in hands whose writes cannot affect one another.
+
+use std::collections::BTreeSet;
+
+use persistbench_model::eval::Matcher;
+use persistbench_model::{Model, Operation};
+use persistbench_store::AggregateKey;
+
+use crate::cases::{Case, Cases};
+
+/// Cases that have the outcome expected of each on untouched data, also when played one after another.
+#[derive(Default)]
+pub(crate) struct Hand<'a> {
+    pub cases: Vec<&'a Case>,
+    touched: BTreeSet<&'a AggregateKey>,
+}
+
+impl<'a> Hand<'a> {
+    /// Takes the case unless it touches, or would now match, what an earlier one wrote.
+    pub fn offer(&mut self, model: &Model, operation: &Operation, case: &'a Case) -> bool {
+        if case.touched.iter().any(|touched| self.touched.contains(&touched.key))
+            || self.would_match(model, operation, case)
+        {
+            return false;
+        }
+        self.touched.extend(case.touched.iter().map(|touched| &touched.key));
+        self.cases.push(case);
+        true
+    }
+
+    fn would_match(&self, model: &Model, operation: &Operation, case: &Case) -> bool {
+        let Some((entity, filter)) = operation.selection().filter(|_| !self.touched.is_empty()) else {
+            return false;
+        };
+        let matcher = Matcher::new(model, entity, filter, std::slice::from_ref(&case.arguments));
+        self.cases.iter().flat_map(|earlier| &earlier.touched).any(|touched| {
+            let mut matches = false;
+            let walked = touched.after.as_ref().map(|after| {
+                matcher.each(touched.key.aggregate, after, |_, _| {
+                    matches = true;
+                    Ok(())
+                })
+            });
+            matches || matches!(walked, Some(Err(_)))
+        })
+    }
+}
+
+pub(crate) struct Deck<'a> {
+    model: &'a Model,
+    operation: &'a Operation,
+    cases: Vec<&'a Case>,
+    next: usize,
+}
+
+impl<'a> Deck<'a> {
+    pub fn new(model: &'a Model, operation: &'a Operation, cases: &'a Cases) -> Deck<'a> {
+        Deck { model, operation, cases: cases.iter().collect(), next: 0 }
+    }
+
+    /// Up to `size` cases, and at least one. It starts over when it runs out.
+    pub fn deal(&mut self, size: usize) -> Vec<&'a Case> {
+        let mut hand = Hand::default();
+        let mut refused = 0;
+        while hand.cases.len() < size && refused < size.min(self.cases.len()) {
+            refused += usize::from(!hand.offer(
+                self.model,
+                self.operation,
+                self.cases[self.next % self.cases.len()],
+            ));
+            self.next += 1;
+        }
+        hand.cases
+    }
+}

@@ -1,0 +1,90 @@
+//! How much measuring an operation gets. A pilot fixes it beforehand: stopping once the result looks
+//! settled would make false winners.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use persistbench_model::{Action, Operation};
+
+/// The fewest samples from which a p95 is given.
+const SAMPLES_FOR_A_BUDGET: usize = persistbench_analysis::FEWEST_FOR_P95;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Effort {
+    /// What one layout's turn in a round should take.
+    turn: Duration,
+    longest_turn: usize,
+    /// What all the rounds of an operation should take.
+    total: Duration,
+    fewest_rounds: usize,
+    most_rounds: usize,
+    /// Executions between readings of the counters.
+    pub(crate) counted: usize,
+}
+
+pub(crate) struct Schedule {
+    pub rounds: usize,
+    /// By layout, the executions in each turn.
+    pub turns: Vec<usize>,
+}
+
+impl Effort {
+    pub const FULL: Effort = Effort {
+        turn: Duration::from_millis(10),
+        longest_turn: 30,
+        total: Duration::from_millis(1500),
+        fewest_rounds: 7,
+        most_rounds: 20,
+        counted: 24,
+    };
+
+    pub const QUICK: Effort = Effort {
+        turn: Duration::from_millis(2),
+        longest_turn: 12,
+        total: Duration::from_millis(60),
+        fewest_rounds: 3,
+        most_rounds: 6,
+        counted: 6,
+    };
+
+    /// Enough that no write meets the same target twice.
+    pub fn executions(&self, operation: &Operation) -> usize {
+        self.most_rounds * self.longest_turn(operation) + 3 * self.counted
+    }
+
+    fn longest_turn(&self, operation: &Operation) -> usize {
+        match operation.action {
+            Action::Query(_) => self.longest_turn,
+            Action::Write(_) => self.longest_turn / 3,
+        }
+    }
+
+    /// Cells slower than this get one warm-up and few counted executions.
+    pub(crate) fn is_slow(&self, latency: Duration) -> bool {
+        latency > self.turn
+    }
+
+    /// `pilots` is each layout's latency in the warm-up.
+    pub(crate) fn schedule(&self, operation: &Operation, pilots: &[Duration]) -> Schedule {
+        let mut turns = vec![1; pilots.len()];
+        // Layouts that could tie run exactly the same executions.
+        let mut pace = Duration::MAX;
+        for (index, pilot) in pilots.iter().enumerate().sorted_by_key(|(_, pilot)| std::cmp::Reverse(**pilot))
+        {
+            if *pilot < pace / 3 {
+                pace = *pilot;
+            }
+            turns[index] = (self.turn.div_duration_f64(pace) as usize).clamp(1, self.longest_turn(operation));
+        }
+        let round: Duration = pilots.iter().zip(&turns).map(|(pilot, turn)| *pilot * *turn as u32).sum();
+        let rounds =
+            (self.total.div_duration_f64(round) as usize).clamp(self.fewest_rounds, self.most_rounds);
+        for (pilot, turn) in pilots.iter().zip(&mut turns) {
+            let could_meet = operation.budget.is_some_and(|budget| *pilot < budget.saturating_mul(2));
+            if could_meet && *pilot * SAMPLES_FOR_A_BUDGET as u32 <= 3 * self.total {
+                *turn = SAMPLES_FOR_A_BUDGET.div_ceil(rounds).max(*turn);
+            }
+        }
+        Schedule { rounds, turns }
+    }
+}

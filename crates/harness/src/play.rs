@@ -1,0 +1,130 @@
+//! Plays cases on one store and checks each outcome once the clock has stopped.
+
+use itertools::Itertools;
+use persistbench_model::eval::{self, Novelty};
+use persistbench_model::{Action, Arguments, Dataset, Operation};
+use persistbench_record::{Mismatch, Statement};
+use persistbench_store::{Changed, Counters, Execution, Prepared, Request, Store, StoreError, Stored};
+
+use crate::cases::Case;
+use crate::verify;
+
+/// Why a cell has no timing.
+#[derive(Debug)]
+pub enum Stop {
+    Wrong(Mismatch),
+    Store(StoreError),
+}
+
+impl From<StoreError> for Stop {
+    fn from(error: StoreError) -> Stop {
+        Stop::Store(error)
+    }
+}
+
+impl From<Mismatch> for Stop {
+    fn from(mismatch: Mismatch) -> Stop {
+        Stop::Wrong(mismatch)
+    }
+}
+
+/// One operation on one store.
+#[derive(Clone, Copy)]
+pub struct Referee<'a> {
+    pub dataset: &'a Dataset,
+    pub operation: &'a Operation,
+    pub store: &'a dyn Store,
+    pub prepared: &'a dyn Prepared,
+}
+
+impl Referee<'_> {
+    /// Leaves the data as it found it, unless an outcome is wrong.
+    pub async fn time(&self, hand: &[&Case]) -> Result<Vec<Execution>, Stop> {
+        Ok(self.play(hand, false).await?.into_iter().map(|(execution, _)| execution).collect())
+    }
+
+    pub async fn count(&self, hand: &[&Case]) -> Result<Vec<(Execution, Counters)>, Stop> {
+        self.play(hand, true).await
+    }
+
+    pub async fn plan(&self, case: &Case) -> Result<(), StoreError> {
+        self.prepared.plan(&request(case, &|stored| self.change(case, stored))).await
+    }
+
+    pub async fn explain(&self, case: &Case) -> Result<Vec<Statement>, StoreError> {
+        self.prepared.explain(&request(case, &|stored| self.change(case, stored))).await
+    }
+
+    /// Checks that these aggregates are as they were loaded.
+    pub async fn check_untouched(&self, bystanders: &[Stored]) -> Result<(), Stop> {
+        let stored = self.store.fetch(&bystanders.iter().map(Stored::key).collect_vec()).await?;
+        Ok(verify::aggregates(self.dataset.model(), bystanders.to_vec(), stored)?)
+    }
+
+    async fn play(&self, hand: &[&Case], counted: bool) -> Result<Vec<(Execution, Counters)>, Stop> {
+        let model = self.dataset.model();
+        let mut played = Vec::new();
+        for case in hand {
+            let change = |stored: &Stored| self.change(case, stored);
+            let (mut execution, counters) = match counted {
+                true => self.prepared.count(&request(case, &change)).await?,
+                false => (self.prepared.execute(&request(case, &change)).await?, Counters::default()),
+            };
+            let verdict = match &self.operation.action {
+                Action::Query(query) => {
+                    verify::rows(model, query, &case.rows, std::mem::take(&mut execution.rows))
+                }
+                Action::Write(_) => verify::changed(case.changed, execution.changed),
+            };
+            verdict.map_err(|mismatch| Mismatch { parameters: self.show(&case.arguments), ..mismatch })?;
+            played.push((execution, counters));
+        }
+        let touched = hand.iter().flat_map(|case| &case.touched).collect_vec();
+        if !touched.is_empty() {
+            let expected = touched.iter().filter_map(|touched| {
+                let version = 1 + i64::from(touched.before.is_some());
+                Some(Stored { aggregate: touched.key.aggregate, value: touched.after.clone()?, version })
+            });
+            let stored =
+                self.store.fetch(&touched.iter().map(|touched| touched.key.clone()).collect_vec()).await?;
+            verify::aggregates(model, expected.collect(), stored)?;
+            self.store
+                .put(&touched.iter().map(|touched| (&touched.key, touched.before.as_ref())).collect_vec())
+                .await?;
+        }
+        Ok(played)
+    }
+
+    /// The application's part in load-change-save. It works on what was loaded, so a wrong load shows.
+    fn change(&self, case: &Case, stored: &Stored) -> Changed {
+        let key = stored.key();
+        let touched = case.touched.binary_search_by(|touched| touched.key.cmp(&key));
+        let mut novelty =
+            Novelty { dataset: self.dataset, serial: touched.map_or(0, |index| case.touched[index].serial) };
+        let applied = match &self.operation.action {
+            Action::Write(write) => {
+                eval::apply(&mut novelty, write, &case.arguments, stored.aggregate, &stored.value)
+                    .ok()
+                    .flatten()
+            }
+            Action::Query(_) => None,
+        };
+        match applied {
+            Some(applied) => Changed { matched: applied.matched, after: applied.after },
+            None => Changed { matched: 0, after: Some(stored.value.clone()) },
+        }
+    }
+
+    fn show(&self, arguments: &Arguments) -> String {
+        self.operation
+            .parameters
+            .iter()
+            .zip(&arguments.values)
+            .map(|(parameter, value)| format!(":{} = {value}", parameter.name))
+            .join(", ")
+    }
+}
+
+fn request<'a>(case: &'a Case, change: &'a dyn Fn(&Stored) -> Changed) -> Request<'a> {
+    Request { arguments: &case.arguments, new_objects: &case.new_objects, change }
+}

@@ -1,0 +1,90 @@
+//! Two passes over the data for all operations together: one draws parameters, one finds the answers.
+
+use itertools::{Itertools, izip};
+use persistbench_model::draw::{Sample, Sampler};
+use persistbench_model::eval::{EvalError, Novelty};
+use persistbench_model::{Batch, Dataset, InputError, Operation};
+use persistbench_record::DataProfile;
+use persistbench_store::Stored;
+
+use crate::cases::{Cases, Drawn};
+use crate::profile::Tally;
+
+const BYSTANDERS_PER_TYPE: u64 = 100;
+
+pub struct Survey {
+    /// By operation.
+    pub cases: Vec<Cases>,
+    pub profile: DataProfile,
+    /// A spread of aggregates, for checking that writes leave the rest alone.
+    pub bystanders: Vec<Stored>,
+    /// The serials that the cases' new objects took.
+    pub(crate) serials: u64,
+}
+
+impl Survey {
+    /// Each operation comes with the number of executions wanted. It gets fewer where they are large.
+    pub fn take(dataset: &Dataset, wanted: &[(&Operation, usize)]) -> Result<Survey, InputError> {
+        let blame = |index: usize| move |error: EvalError| dataset.scenario.fault(wanted[index].0, &error);
+        let samplers = wanted
+            .iter()
+            .map(|(operation, executions)| Sampler::new(dataset, operation, *executions))
+            .collect_vec();
+        let mut samples = samplers.iter().map(|_| Sample::default()).collect_vec();
+        let (mut tally, mut bystanders) = (Tally::new(dataset.model()), Vec::new());
+        dataset.scan_all(
+            |batch| {
+                (
+                    samplers.iter().map(|sampler| sampler.sample(&batch)).collect_vec(),
+                    Tally::of(dataset.model(), &batch),
+                    spread(dataset, &batch),
+                )
+            },
+            |(parts, counted, spread)| {
+                for (index, (sampler, sample, part)) in izip!(&samplers, &mut samples, parts).enumerate() {
+                    sampler.merge(sample, part.map_err(blame(index))?);
+                }
+                tally.merge(&counted);
+                bystanders.extend(spread);
+                Ok::<_, InputError>(())
+            },
+        )?;
+
+        let mut novelty = Novelty { dataset, serial: 0 };
+        let drawn = izip!(wanted, &samplers, samples)
+            .map(|((operation, executions), sampler, sample)| {
+                Drawn::new(dataset, operation, sampler.arguments(sample, *executions, &mut novelty))
+            })
+            .collect_vec();
+        let matchers = drawn
+            .iter()
+            .enumerate()
+            .filter_map(|(index, drawn)| Some((index, drawn.matcher(dataset)?)))
+            .collect_vec();
+        let mut found = drawn.iter().map(Drawn::start).collect_vec();
+        dataset.scan_all(
+            |batch| {
+                matchers
+                    .iter()
+                    .map(|(index, matcher)| (*index, drawn[*index].find(dataset, matcher, &batch)))
+                    .collect_vec()
+            },
+            |parts| {
+                let mut merge = |index: usize, part| drawn[index].merge(&mut found[index], part?);
+                parts.into_iter().try_for_each(|(index, part): (_, Result<_, EvalError>)| {
+                    merge(index, part).map_err(blame(index))
+                })
+            },
+        )?;
+        let cases = izip!(0.., &drawn, found)
+            .map(|(index, drawn, found)| drawn.finish(found, &mut novelty).map_err(blame(index)))
+            .try_collect()?;
+        Ok(Survey { cases, profile: tally.profile(dataset), bystanders, serials: novelty.serial })
+    }
+}
+
+fn spread(dataset: &Dataset, batch: &Batch) -> Vec<Stored> {
+    let every = dataset.counts[batch.aggregate].div_ceil(BYSTANDERS_PER_TYPE).max(1);
+    let chosen = batch.numbered().filter(|(index, _)| index % every == 0);
+    chosen.map(|(_, value)| Stored { aggregate: batch.aggregate, value: value.clone(), version: 1 }).collect()
+}

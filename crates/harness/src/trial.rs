@@ -1,0 +1,159 @@
+//! A run's trials: for each data set, load it, survey it, and measure the reads and then the writes.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use itertools::Itertools;
+use persistbench_model::{Dataset, Operation};
+use persistbench_record::{self as record, Cell, OperationKind, Outcome, Trial, TrialKind};
+use persistbench_store::{Host, Prepared, Progress, Result, Store, StoreError};
+
+use crate::age::age;
+use crate::effort::Effort;
+use crate::measure::Contest;
+use crate::survey::Survey;
+
+pub const REWRITTEN_SHARE: f64 = 0.1;
+
+pub struct Bench<'a> {
+    pub host: &'a dyn Host,
+    /// Queries before writes.
+    pub operations: Vec<&'a Operation>,
+    pub effort: Effort,
+    pub progress: &'a dyn Progress,
+}
+
+#[derive(Debug, Default)]
+pub struct Observations {
+    pub trials: Vec<Trial>,
+    pub cells: Vec<Cell>,
+}
+
+pub fn describe_operation(operation: &Operation) -> record::Operation {
+    record::Operation {
+        name: operation.name.clone(),
+        kind: if operation.as_query().is_some() { OperationKind::Query } else { OperationKind::Write },
+        definition: operation.definition.clone(),
+        per_second: operation.per_second,
+        budget_us: operation.budget.map(|budget| budget.as_secs_f64() * 1e6),
+        instead_of: operation.instead_of.clone(),
+    }
+}
+
+impl Bench<'_> {
+    pub async fn run(&self, trials: Vec<(TrialKind, Dataset)>) -> Result<Observations> {
+        let mut observations = Observations::default();
+        for (kind, dataset) in trials {
+            if !observations.trials.is_empty() {
+                self.host.unload().await?;
+            }
+            self.trial(kind, Arc::new(dataset), &mut observations).await?;
+        }
+        Ok(observations)
+    }
+
+    fn survey(&self, dataset: &Dataset) -> Result<Survey> {
+        self.progress.stage("working out the right answers", None);
+        let wanted = self
+            .operations
+            .iter()
+            .map(|operation| (*operation, self.effort.executions(operation)))
+            .collect_vec();
+        Ok(Survey::take(dataset, &wanted)?)
+    }
+
+    async fn trial(
+        &self,
+        mut kind: TrialKind,
+        mut dataset: Arc<Dataset>,
+        observations: &mut Observations,
+    ) -> Result<()> {
+        // Before the load where possible, since it finds what is wrong with an operation.
+        let survey = (!matches!(kind, TrialKind::Aged { .. })).then(|| self.survey(&dataset)).transpose()?;
+        let started = Instant::now();
+        let stores = self.host.load(&dataset, REWRITTEN_SHARE).await?;
+        let load_s = started.elapsed().as_secs_f64();
+        if let TrialKind::Aged { writes } = &mut kind {
+            let dataset = Arc::get_mut(&mut dataset)
+                .ok_or_else(|| StoreError::Failed("the loader still holds the data".into()))?;
+            *writes = age(dataset, &stores, *writes, self.progress).await?;
+        }
+        let survey = survey.map_or_else(|| self.survey(&dataset), Ok)?;
+        let mut layouts = Vec::new();
+        for store in &stores {
+            layouts.push(store.describe().await?);
+        }
+        let cells = self.measure(&dataset, &survey, &stores, kind == TrialKind::Main).await?;
+        let (trial, aggregates) = (observations.trials.len(), dataset.total());
+        observations.cells.extend(cells.into_iter().map(|(operation, store, outcome)| Cell {
+            operation: self.operations[operation].name.clone(),
+            key: stores[store].key(),
+            trial,
+            aggregates,
+            outcome,
+        }));
+        observations.trials.push(Trial {
+            kind,
+            aggregates,
+            load_s,
+            data: survey.profile,
+            layouts,
+            tuning: vec![],
+        });
+        Ok(())
+    }
+
+    /// Outcomes by operation and store.
+    async fn measure(
+        &self,
+        dataset: &Dataset,
+        survey: &Survey,
+        stores: &[Box<dyn Store + '_>],
+        with_checkpoints: bool,
+    ) -> Result<Vec<(usize, usize, Outcome)>> {
+        let mut cells = Vec::new();
+        let mut writes = Vec::new();
+        // A wrong write leaves its store in a state that nothing more can be checked against.
+        let mut sound = vec![true; stores.len()];
+        for (index, (operation, cases)) in self.operations.iter().zip(&survey.cases).enumerate() {
+            self.progress.stage(
+                &format!("measuring {} ({} of {})", operation.name, index + 1, self.operations.len()),
+                None,
+            );
+            let mut prepared: Vec<(usize, Box<dyn Prepared>)> = Vec::new();
+            for (number, store) in stores.iter().enumerate().filter(|(number, _)| sound[*number]) {
+                match store.prepare(operation) {
+                    Ok(ready) => prepared.push((number, ready)),
+                    Err(StoreError::Unsupported(reason)) => {
+                        cells.push((index, number, Outcome::Unsupported { reason }))
+                    }
+                    Err(other) => return Err(other),
+                }
+            }
+            let mut contest = Contest::new(dataset, operation, cases, &survey.bystanders, self.effort);
+            let outcomes = contest
+                .run(&prepared.iter().map(|(store, ready)| (&*stores[*store], &**ready)).collect_vec())
+                .await?;
+            let first = cells.len();
+            for ((store, _), outcome) in prepared.iter().zip(outcomes) {
+                sound[*store] &=
+                    operation.as_query().is_some() || !matches!(outcome, Outcome::WrongAnswer(_));
+                cells.push((index, *store, outcome));
+            }
+            if operation.as_query().is_none() && with_checkpoints {
+                writes.push((contest, prepared, first));
+            }
+        }
+        // Last of all, since from here on writes log whole pages.
+        for (mut contest, prepared, first) in writes {
+            self.progress.stage("measuring WAL after a checkpoint", None);
+            for ((store, ready), (.., outcome)) in prepared.iter().zip(&mut cells[first..]) {
+                if let (Outcome::Measured(measurement), true) = (outcome, sound[*store]) {
+                    measurement.wal_bytes_after_checkpoint =
+                        contest.wal_after_checkpoint(&*stores[*store], &**ready).await?;
+                }
+            }
+        }
+        Ok(cells)
+    }
+}

@@ -1,0 +1,108 @@
+//! Compares what a store gave with what the evaluator expects.
+
+use persistbench_model::eval::Row;
+use persistbench_model::{AggregateFn, ExprKind, Item, Model, Query, Value, json};
+use persistbench_record::Mismatch;
+use persistbench_store::Stored;
+
+/// A sum of floats depends on the order in which they were added.
+const SUM_TOLERANCE: f64 = 1e-7;
+
+fn first_difference<T>(
+    expected: &[T],
+    actual: &[T],
+    same: impl Fn(&T, &T) -> bool,
+    show: impl Fn(&T) -> String,
+) -> Result<(), Mismatch> {
+    let index = expected.iter().zip(actual).take_while(|(a, b)| same(a, b)).count();
+    if index == expected.len() && index == actual.len() {
+        return Ok(());
+    }
+    Err(Mismatch {
+        parameters: String::new(),
+        expected_rows: expected.len(),
+        actual_rows: actual.len(),
+        row: index + 1,
+        expected: expected.get(index).map(&show),
+        actual: actual.get(index).map(&show),
+    })
+}
+
+/// `expected` is sorted where the query has no order.
+pub(crate) fn rows(
+    model: &Model,
+    query: &Query,
+    expected: &[Row],
+    mut actual: Vec<Row>,
+) -> Result<(), Mismatch> {
+    if query.order.is_empty() {
+        actual.sort();
+    }
+    let same = |a: &Row, b: &Row| {
+        let cells = query.columns.iter().zip(a.iter().zip(b));
+        a.len() == b.len()
+            && cells.into_iter().all(|(column, cells)| match (&column.expr.kind, cells) {
+                (ExprKind::Aggregate(AggregateFn::Sum, _), (Value::Float(a), Value::Float(b))) => {
+                    (a - b).abs() <= SUM_TOLERANCE * a.abs().max(b.abs()).max(1e-3)
+                }
+                (_, (a, b)) => a == b,
+            })
+    };
+    first_difference(expected, &actual, same, |row| json::row_to_string(model, query, row))
+}
+
+pub(crate) fn aggregates(
+    model: &Model,
+    mut expected: Vec<Stored>,
+    mut actual: Vec<Stored>,
+) -> Result<(), Mismatch> {
+    expected.sort();
+    actual.sort();
+    first_difference(&expected, &actual, Stored::eq, |stored| {
+        let value = json::to_string(model, Item::Object(model.aggregates[stored.aggregate]), &stored.value);
+        format!("{{\"version\":{},\"aggregate\":{value}}}", stored.version)
+    })
+}
+
+pub(crate) fn changed(expected: u64, actual: u64) -> Result<(), Mismatch> {
+    first_difference(&[expected], &[actual], u64::eq, |count| format!("{{\"instances changed\":{count}}}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use persistbench_model::Scenario;
+
+    use super::*;
+
+    fn check(query: &str, expected: &[Value], actual: &[Value]) -> Result<(), Mismatch> {
+        let text = format!("[aggregates]\nA = 1\n[entity.A]\nx = 'float'\n[query.q]\nfrom = 'A'\n{query}");
+        let scenario = Scenario::parse("test.toml".as_ref(), text).unwrap();
+        let as_rows = |values: &[Value]| values.iter().map(|value| vec![value.clone()]).collect::<Vec<_>>();
+        rows(&scenario.model, scenario.operations[0].as_query().unwrap(), &as_rows(expected), as_rows(actual))
+    }
+
+    const ONE: Value = Value::Float(1.0);
+    const TWO: Value = Value::Float(2.0);
+
+    #[test]
+    fn order_counts_only_where_the_query_has_one() {
+        assert_eq!(check("select = 'x'", &[ONE, TWO], &[TWO, ONE]), Ok(()));
+        assert_eq!(check("select = 'x'\norder_by = 'x'", &[ONE, TWO], &[TWO, ONE]).unwrap_err().row, 1);
+    }
+
+    #[test]
+    fn a_repeated_or_missing_row_fails() {
+        let repeated = check("select = 'x'", &[ONE, TWO], &[TWO, ONE, ONE]).unwrap_err();
+        assert_eq!((repeated.row, repeated.actual.as_deref()), (2, Some(r#"{"x":1.0}"#)));
+        let missing = check("select = 'x'", &[ONE, TWO], &[ONE]).unwrap_err();
+        assert_eq!((missing.row, missing.actual), (2, None));
+    }
+
+    #[test]
+    fn only_sums_of_floats_may_differ_slightly() {
+        let nearly = Value::Float(1.0 + 1e-12);
+        assert_eq!(check("select = 'sum(x)'", &[ONE], std::slice::from_ref(&nearly)), Ok(()));
+        assert!(check("select = 'max(x)'", &[ONE], &[nearly]).is_err());
+        assert!(check("select = 'sum(x)'", &[ONE], &[Value::Float(1.0001)]).is_err());
+    }
+}

@@ -1,0 +1,508 @@
+//! One scan over the instances of a type, and the way from an instance to anything that it can read.
+//!
+//! A table is joined when one of its columns is first asked for, so a statement names only what it needs.
+
+use persistbench_model::{Anchor, Path};
+use sea_query::{Expr, ExprTrait, JoinType, Query, SelectStatement};
+
+use super::Compiler;
+use crate::mapping::{ColumnId, Link, Slot, TableId};
+use crate::sql::{self, SqlType};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct NodeId(usize);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct RowId(usize);
+
+enum Source {
+    Table { table: TableId, alias: String, join: JoinType, on: Expr },
+    Lateral { select: SelectStatement, alias: String },
+}
+
+/// The FROM and WHERE of the branch, or of a subquery in it.
+#[derive(Default)]
+struct Level {
+    sources: Vec<Source>,
+    conditions: Vec<Expr>,
+}
+
+struct Row {
+    table: TableId,
+    level: usize,
+    alias: Option<String>,
+    /// How to join it, and the values that some of its columns must have.
+    join: JoinType,
+    matching: Vec<(ColumnId, Expr)>,
+    /// Whether those values can stand for the columns without a join: a foreign key says the row exists.
+    implied: bool,
+    /// Its document, once unpacked.
+    unpacked: Option<Expr>,
+}
+
+/// Where a value of the model is found.
+#[derive(Clone)]
+pub(crate) enum Spot<'a> {
+    /// A column, an inline object, or a list in a child table.
+    Stored {
+        row: RowId,
+        slot: &'a Slot,
+    },
+    /// A column that repeats part of a document.
+    Copy {
+        row: RowId,
+        column: ColumnId,
+    },
+    Json(JsonSpot),
+}
+
+#[derive(Clone)]
+pub(crate) struct JsonSpot {
+    pub row: RowId,
+    pub column: ColumnId,
+    /// Where `steps` start, if not at the column's own value.
+    pub base: Option<JsonBase>,
+    pub steps: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct JsonBase {
+    pub value: Expr,
+    /// Its path from the column's value, for writes.
+    pub address: Option<Expr>,
+    /// The paths that it stands for.
+    pub labels: Vec<String>,
+}
+
+struct Node<'a> {
+    spot: Spot<'a>,
+    parent: Option<NodeId>,
+    /// A column that is null exactly when this object, or the holder of this field, is absent.
+    guard: Option<(RowId, ColumnId)>,
+    children: Vec<(String, NodeId)>,
+}
+
+pub(crate) struct Branch<'a> {
+    pub compiler: &'a Compiler<'a>,
+    levels: Vec<Level>,
+    rows: Vec<Row>,
+    nodes: Vec<Node<'a>>,
+    /// The object that the scan starts from.
+    pub top: NodeId,
+    pub instance: NodeId,
+    roots: Option<Vec<NodeId>>,
+    /// Each `->` on a compressed or out-of-line document fetches it again, so one that is read more
+    /// than once is unpacked first. An index serves only the stored column.
+    pub unpack: bool,
+    pub document_reads: usize,
+    /// Whether to work out the address of each place inside a document.
+    pub addresses: bool,
+}
+
+impl<'a> Branch<'a> {
+    pub fn new(compiler: &'a Compiler<'a>, table: TableId) -> Branch<'a> {
+        let mut branch = Branch {
+            compiler,
+            levels: vec![Level::default()],
+            rows: vec![],
+            nodes: vec![],
+            top: NodeId(0),
+            instance: NodeId(0),
+            roots: None,
+            unpack: false,
+            document_reads: 0,
+            addresses: false,
+        };
+        let row = branch.add_row(table, 0, JoinType::Join, vec![], false);
+        branch.alias(row);
+        branch.content(row, None, None);
+        branch
+    }
+
+    pub fn spot(&self, node: NodeId) -> Spot<'a> {
+        self.nodes[node.0].spot.clone()
+    }
+
+    pub fn table_of(&self, row: RowId) -> TableId {
+        self.rows[row.0].table
+    }
+
+    pub fn row_of(&self, node: NodeId) -> RowId {
+        match self.nodes[node.0].spot {
+            Spot::Stored { row, .. } | Spot::Copy { row, .. } | Spot::Json(JsonSpot { row, .. }) => row,
+        }
+    }
+
+    /// Whether each instance has this row to itself.
+    pub fn has_row_alone(&self, row: RowId) -> bool {
+        self.row_of(self.instance) == row
+            && !matches!(self.spot(self.instance), Spot::Json(JsonSpot { base: Some(_), .. }))
+    }
+
+    pub(super) fn add_node(
+        &mut self,
+        spot: Spot<'a>,
+        parent: Option<NodeId>,
+        guard: Option<(RowId, ColumnId)>,
+    ) -> NodeId {
+        self.nodes.push(Node { spot, parent, guard, children: vec![] });
+        NodeId(self.nodes.len() - 1)
+    }
+
+    fn add_row(
+        &mut self,
+        table: TableId,
+        level: usize,
+        join: JoinType,
+        matching: Vec<(ColumnId, Expr)>,
+        implied: bool,
+    ) -> RowId {
+        self.rows.push(Row { table, level, alias: None, join, matching, implied, unpacked: None });
+        RowId(self.rows.len() - 1)
+    }
+
+    fn spot_in(row: RowId, slot: &'a Slot) -> Spot<'a> {
+        match slot {
+            Slot::Json(column) => Spot::Json(JsonSpot { row, column: *column, base: None, steps: vec![] }),
+            _ => Spot::Stored { row, slot },
+        }
+    }
+
+    /// What a row holds.
+    fn content(&mut self, row: RowId, parent: Option<NodeId>, guard: Option<(RowId, ColumnId)>) -> NodeId {
+        let slot = &self.compiler.mapping[self.table_of(row)].content;
+        self.add_node(Branch::spot_in(row, slot), parent, guard)
+    }
+
+    /// Joins the row if it is not yet.
+    pub fn alias(&mut self, row: RowId) -> String {
+        let Row { table, level, alias, join, matching, .. } = &mut self.rows[row.0];
+        let joined = alias.get_or_insert_with(|| {
+            let alias = self.compiler.table_alias(*table);
+            let equal = |(column, value): &(ColumnId, Expr)| {
+                self.compiler.column(*table, &alias, *column).eq(value.clone())
+            };
+            let level = &mut self.levels[*level];
+            if level.sources.is_empty() {
+                level.conditions.extend(matching.iter().map(equal));
+            }
+            let on = sql::all(matching.iter().map(equal));
+            level.sources.push(Source::Table { table: *table, alias: alias.clone(), join: *join, on });
+            alias
+        });
+        joined.clone()
+    }
+
+    pub fn column(&mut self, row: RowId, column: ColumnId) -> Expr {
+        let Row { table, implied, matching, .. } = &self.rows[row.0];
+        let table = *table;
+        match matching.iter().find(|(known, _)| *implied && *known == column) {
+            Some((_, value)) => value.clone(),
+            None => self.compiler.column(table, &self.alias(row), column),
+        }
+    }
+
+    pub fn key(&mut self, row: RowId) -> Vec<(Expr, SqlType)> {
+        let table = &self.compiler.mapping[self.table_of(row)];
+        table.key.iter().map(|column| (self.column(row, *column), table.columns[*column].ty)).collect()
+    }
+
+    /// The rows that `link` keeps for the owner with this key.
+    fn child_row(&mut self, owner: RowId, link: &Link, level: usize, join: JoinType) -> RowId {
+        let key = self.key(owner).into_iter().map(|(value, _)| value);
+        self.add_row(link.table, level, join, self.compiler.link_values(link, key), false)
+    }
+
+    /// A field of an object.
+    pub fn step(&mut self, node: NodeId, name: &str) -> NodeId {
+        if let Some((_, known)) = self.nodes[node.0].children.iter().find(|(step, _)| step == name) {
+            return *known;
+        }
+        let guard = self.nodes[node.0].guard;
+        let child = match self.spot(node) {
+            Spot::Stored { row, slot: Slot::Inline(shape) } => {
+                let ty = &self.compiler.model[shape.ty];
+                let index = ty.field_index(name).expect("paths are checked in every place");
+                match &shape.fields[index] {
+                    Slot::Child(link) if !link.list => {
+                        let optional = guard.is_some() || ty.fields[index].optional;
+                        let join = if optional { JoinType::LeftJoin } else { JoinType::Join };
+                        let child = self.child_row(row, link, self.rows[row.0].level, join);
+                        let guard =
+                            optional.then(|| (child, self.compiler.mapping.owner_of(link).columns[0]));
+                        self.content(child, Some(node), guard)
+                    }
+                    slot => {
+                        let own = if let Slot::Inline(inner) = slot { inner.presence } else { None };
+                        self.add_node(
+                            Branch::spot_in(row, slot),
+                            Some(node),
+                            own.map(|column| (row, column)).or(guard),
+                        )
+                    }
+                }
+            }
+            Spot::Json(mut json) => {
+                json.steps.push(name.into());
+                let copies = &self.compiler.mapping[self.table_of(json.row)].copies;
+                let spot = match copies.iter().find(|(steps, _)| json.base.is_none() && *steps == json.steps)
+                {
+                    Some((_, column)) => Spot::Copy { row: json.row, column: *column },
+                    None => Spot::Json(json),
+                };
+                self.add_node(spot, Some(node), guard)
+            }
+            Spot::Stored { .. } | Spot::Copy { .. } => unreachable!("paths go through single objects only"),
+        };
+        self.nodes[node.0].children.push((name.into(), child));
+        child
+    }
+
+    /// Narrows the current level to where a single object is there.
+    pub(super) fn require(&mut self, node: NodeId) {
+        let row = self.row_of(node);
+        let own_row = self.nodes[node.0].parent.is_some_and(|parent| self.row_of(parent) != row);
+        if own_row {
+            self.rows[row.0].join = JoinType::Join;
+            self.alias(row);
+        } else if let Some(present) = self.presence(node) {
+            self.restrict(present);
+        }
+        self.nodes[node.0].guard = None;
+    }
+
+    /// A column that is null exactly when the node, or for a list its holder, is absent.
+    pub fn guard(&mut self, node: NodeId) -> Option<(Expr, SqlType)> {
+        let (row, column) = self.nodes[node.0].guard?;
+        Some((self.column(row, column), self.compiler.mapping[self.table_of(row)].columns[column].ty))
+    }
+
+    pub fn presence(&mut self, node: NodeId) -> Option<Expr> {
+        self.guard(node).map(|(column, _)| column.is_not_null())
+    }
+
+    /// Adds a list's items to the current level, and gives one of them and its position.
+    pub fn items(&mut self, list: NodeId, with_position: bool) -> (NodeId, Option<Expr>) {
+        let holder = self.nodes[list.0].parent;
+        match self.spot(list) {
+            Spot::Stored { row, slot: Slot::Child(link) } => {
+                let child = self.child_row(row, link, self.levels.len() - 1, JoinType::Join);
+                self.alias(child);
+                let position = self.compiler.mapping[link.table].position.filter(|_| with_position);
+                (self.content(child, holder, None), position.map(|column| self.column(child, column)))
+            }
+            Spot::Json(json) => {
+                let (array, address) = (self.json(&json), self.address(&json));
+                let mut select = Query::select()
+                    .expr_as(sql::call("jsonb_array_elements", [array.clone()]), "item")
+                    .take();
+                if with_position || address.is_some() {
+                    let last = sql::call("jsonb_array_length", [array]).sub(sql::integer(1));
+                    select.expr_as(sql::call("generate_series", [sql::integer(0), last]), "position");
+                }
+                let alias = self.lateral(select, json.steps.last().map_or("items", String::as_str));
+                let position = sql::column(&alias, "position");
+                let base = JsonBase {
+                    value: sql::column(&alias, "item"),
+                    address: address
+                        .map(|list| sql::binary(list, "||", sql::cast(position.clone(), SqlType::Text))),
+                    labels: self.labels(&json).into_iter().map(|label| label + "[]").collect(),
+                };
+                let item = Spot::Json(JsonSpot { base: Some(base), steps: vec![], ..json });
+                (self.add_node(item, holder, None), with_position.then_some(position))
+            }
+            Spot::Stored { .. } | Spot::Copy { .. } => {
+                unreachable!("a list is in a child table or in a document")
+            }
+        }
+    }
+
+    pub(super) fn lateral(&mut self, select: SelectStatement, label: &str) -> String {
+        self.lateral_at(self.levels.len() - 1, select, label)
+    }
+
+    fn lateral_at(&mut self, level: usize, select: SelectStatement, label: &str) -> String {
+        let alias = self.compiler.alias(&crate::mapping::snake_case(label));
+        self.levels[level].sources.push(Source::Lateral { select, alias: alias.clone() });
+        alias
+    }
+
+    pub fn labels(&self, json: &JsonSpot) -> Vec<String> {
+        let starts = json.base.as_ref().map_or_else(
+            || vec![format!("{:?}.{}", self.table_of(json.row), json.column)],
+            |base| base.labels.clone(),
+        );
+        starts
+            .into_iter()
+            .map(|start| json.steps.iter().fold(start, |path, step| format!("{path}.{step}")))
+            .collect()
+    }
+
+    /// The jsonb value at a spot.
+    pub fn json(&mut self, json: &JsonSpot) -> Expr {
+        self.extract(json, "->")
+    }
+
+    /// `last` is the operator for the last step.
+    pub(super) fn extract(&mut self, json: &JsonSpot, last: &str) -> Expr {
+        let base = match &json.base {
+            Some(base) => base.value.clone(),
+            None if json.steps.is_empty() => self.column(json.row, json.column),
+            None => self.document(json.row, json.column),
+        };
+        let Some((step, before)) = json.steps.split_last() else {
+            return if last == "->" { base } else { sql::binary(base, "#>>", sql::text("{}")) };
+        };
+        self.labels(json).into_iter().for_each(|label| self.compiler.note_json_path(label));
+        let before: String =
+            before.iter().map(|step| format!(" -> {}", sql::render(&sql::text(step)))).collect();
+        Expr::cust(format!("{}{before} {last} {}", sql::operand(&base), sql::render(&sql::text(step))))
+    }
+
+    fn document(&mut self, row: RowId, column: ColumnId) -> Expr {
+        let stored = self.column(row, column);
+        let whole_row = matches!(self.compiler.mapping[self.table_of(row)].content, Slot::Json(_));
+        if !whole_row || self.rows[row.0].implied {
+            return stored;
+        }
+        self.document_reads += 1;
+        if self.unpack && self.rows[row.0].unpacked.is_none() {
+            // OFFSET 0 keeps the planner from copying the expression into each use.
+            let select = Query::select()
+                .expr_as(sql::binary(stored.clone(), "||", sql::text("{}")), "data")
+                .offset(0)
+                .take();
+            let alias = self.lateral_at(self.rows[row.0].level, select, "unpacked");
+            self.rows[row.0].unpacked = Some(sql::column(&alias, "data"));
+        }
+        self.rows[row.0].unpacked.clone().filter(|_| self.unpack).unwrap_or(stored)
+    }
+
+    /// A spot's path from its column's value, as `text[]`.
+    pub fn address(&self, json: &JsonSpot) -> Option<Expr> {
+        let steps = itertools::join(json.steps.iter().map(|step| sql::render(&sql::text(step))), ", ");
+        let steps =
+            sql::raw(if steps.is_empty() { "'{}'::text[]".into() } else { format!("ARRAY[{steps}]") });
+        match &json.base {
+            None => self.addresses.then_some(steps),
+            Some(base) if json.steps.is_empty() => base.address.clone(),
+            Some(base) => Some(sql::binary(base.address.clone()?, "||", steps)),
+        }
+    }
+
+    /// The aggregate of an instance: several, of which one is there, when the scan starts at a table
+    /// that more than one can own.
+    pub fn roots(&mut self) -> Vec<NodeId> {
+        if self.roots.is_none() {
+            self.roots = Some(match self.compiler.mapping[self.table_of(RowId(0))].root {
+                Some(_) => vec![self.top],
+                None => self.climb(RowId(0)),
+            });
+        }
+        self.roots.clone().unwrap_or_default()
+    }
+
+    fn climb(&mut self, row: RowId) -> Vec<NodeId> {
+        let mapping = self.compiler.mapping;
+        let mut roots = Vec::new();
+        for owner in &mapping[self.table_of(row)].owners {
+            let key = &mapping[owner.table].key;
+            let matching =
+                key.iter().zip(&owner.columns).map(|(key, link)| (*key, self.column(row, *link))).collect();
+            let above = self.add_row(owner.table, 0, JoinType::LeftJoin, matching, true);
+            match mapping[owner.table].root {
+                Some(_) => roots.push(self.content(above, None, Some((above, key[0])))),
+                None => roots.extend(self.climb(above)),
+            }
+        }
+        roots
+    }
+
+    pub fn above(&self, node: NodeId, levels: usize) -> Option<NodeId> {
+        std::iter::successors(Some(node), |node| self.nodes[node.0].parent).nth(levels)
+    }
+
+    /// Where a path from `here` leads: one node, but see `roots`.
+    pub fn follow(&mut self, here: NodeId, path: &Path) -> Vec<NodeId> {
+        let starts = match path.anchor {
+            Anchor::Up(levels) => {
+                vec![self.above(here, levels).expect("a branch starts as high as its paths go")]
+            }
+            Anchor::Root => self.roots(),
+        };
+        starts
+            .into_iter()
+            .map(|start| path.steps.iter().fold(start, |node, step| self.step(node, step)))
+            .collect()
+    }
+
+    pub fn node_at(&mut self, here: NodeId, path: &Path) -> NodeId {
+        self.follow(here, path)[0]
+    }
+
+    pub fn restrict(&mut self, condition: Expr) {
+        if let Some(level) = self.levels.last_mut() {
+            level.conditions.push(condition);
+        }
+    }
+
+    /// A subquery with no columns yet, whose FROM and WHERE `fill` adds.
+    pub fn subquery<T>(&mut self, fill: impl FnOnce(&mut Self) -> T) -> (SelectStatement, T) {
+        self.levels.push(Level::default());
+        let filled = fill(self);
+        let level = self.levels.pop().unwrap_or_default();
+        (level.select(self.compiler), filled)
+    }
+
+    /// The alias and conditions of a branch that reads nothing but its first table.
+    pub fn lone_table(&self) -> Option<(&str, &[Expr])> {
+        match &self.levels[0].sources[..] {
+            [Source::Table { alias, .. }] => Some((alias, &self.levels[0].conditions)),
+            _ => None,
+        }
+    }
+
+    /// The branch's FROM and WHERE, once everything that it needs has been asked for.
+    pub fn select(&self) -> SelectStatement {
+        self.levels[0].select(self.compiler)
+    }
+}
+
+impl Level {
+    fn select(&self, compiler: &Compiler) -> SelectStatement {
+        let mut select = Query::select();
+        for (index, source) in self.sources.iter().enumerate() {
+            match (source, index) {
+                (Source::Table { table, alias, .. }, 0) => {
+                    select.from_as(compiler.mapping[*table].name.clone(), alias.clone())
+                }
+                (Source::Table { table, alias, join, on }, _) => {
+                    select.join_as(*join, compiler.mapping[*table].name.clone(), alias.clone(), on.clone())
+                }
+                (Source::Lateral { select: inner, alias }, 0) => {
+                    select.from_subquery(inner.clone(), alias.clone())
+                }
+                (Source::Lateral { select: inner, alias }, _) => {
+                    select.join_lateral(JoinType::Join, inner.clone(), alias.clone(), sql::raw("TRUE"))
+                }
+            };
+        }
+        if !self.conditions.is_empty() {
+            select.and_where(sql::all(self.conditions.iter().cloned()));
+        }
+        select
+    }
+}
+
+impl Compiler<'_> {
+    /// The values that a link's rows have in the columns that tie them to the owner with `key`.
+    pub fn link_values(&self, link: &Link, key: impl IntoIterator<Item = Expr>) -> Vec<(ColumnId, Expr)> {
+        let place = self.mapping.discriminator(link).map(|(column, place)| (column, sql::text(place)));
+        self.mapping.owner_of(link).columns.iter().copied().zip(key).chain(place).collect()
+    }
+
+    pub fn link_condition(&self, link: &Link, alias: &str, key: impl IntoIterator<Item = Expr>) -> Expr {
+        let values = self.link_values(link, key).into_iter();
+        sql::all(values.map(|(column, value)| self.column(link.table, alias, column).eq(value)))
+    }
+}

@@ -1,0 +1,228 @@
+//! Groups the places of a type into as few scans as the mapping and the operation allow.
+
+use itertools::Itertools;
+use persistbench_model::{self as model, Anchor, CompareOp, ExprKind, Path, PlaceId, Type, TypeId};
+use sea_query::ExprTrait;
+
+use super::Compiler;
+use super::branch::{Branch, JsonBase, JsonSpot, NodeId, Spot};
+use crate::mapping::{Home, TableId};
+use crate::sql;
+
+/// What an operation reads above its instances.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Needs {
+    /// Holders.
+    pub up: usize,
+    /// The aggregate, as one table that the planner may start from. Scalars that are only returned can
+    /// do without: they come from whichever aggregate a row turns out to have.
+    pub root: bool,
+    pub addresses: bool,
+}
+
+impl Needs {
+    pub fn path(&mut self, path: &Path) {
+        match path.anchor {
+            Anchor::Up(levels) => self.up = self.up.max(levels),
+            Anchor::Root => self.root = true,
+        }
+    }
+
+    pub fn expr(&mut self, expr: &model::Expr) {
+        expr.paths().iter().for_each(|path| self.path(path));
+    }
+
+    pub fn returned(&mut self, expr: &model::Expr) {
+        match (&expr.kind, expr.ty) {
+            (ExprKind::Path(Path { anchor: Anchor::Root, .. }), Type::Scalar(_)) => {}
+            (ExprKind::Aggregate(_, Some(argument)), _) => self.returned(argument),
+            _ => self.expr(expr),
+        }
+    }
+}
+
+/// Places that one scan covers.
+#[derive(PartialEq)]
+struct Scan {
+    table: TableId,
+    /// A place whose objects are that table's rows.
+    top_type: TypeId,
+    /// The fields from there through columns and joins, up to the instance or the document it is in.
+    route: Vec<usize>,
+    /// How many of the needed holders are inside that document too.
+    holders_inside: usize,
+}
+
+impl<'a> Compiler<'a> {
+    /// Calls `finish` on each branch over the instances of `entity` that meet `filter`.
+    pub fn branches<T>(
+        &'a self,
+        entity: TypeId,
+        filter: Option<&model::Expr>,
+        mut needs: Needs,
+        finish: impl Fn(&mut Branch<'a>) -> T,
+    ) -> Vec<(Branch<'a>, T)> {
+        filter.iter().for_each(|filter| needs.expr(filter));
+        let mut scans: Vec<(Scan, Vec<Vec<usize>>)> = Vec::new();
+        for place in self.model.places_of(entity) {
+            let (scan, inside) = self.scan_for(place, needs);
+            match scans.iter_mut().find(|(known, _)| *known == scan) {
+                Some((_, routes)) if routes.contains(&inside) => {}
+                Some((_, routes)) => routes.push(inside),
+                None => scans.push((scan, vec![inside])),
+            }
+        }
+        let build = |scan: &Scan, inside: &[Vec<usize>], unpack| {
+            let mut branch = Branch::new(self, scan.table);
+            (branch.unpack, branch.addresses) = (unpack, needs.addresses);
+            let present = branch.reach(scan, inside, needs.up);
+            branch.filter(filter);
+            present.into_iter().for_each(|present| branch.restrict(present));
+            let finished = finish(&mut branch);
+            (branch, finished)
+        };
+        (scans.iter())
+            .map(|(scan, inside)| {
+                let reads = self.trial(|| build(scan, inside, false).0.document_reads);
+                build(scan, inside, reads > 1)
+            })
+            .collect()
+    }
+
+    /// The scan that reaches a place, and the rest of the route if that goes on inside a document.
+    fn scan_for(&self, place: PlaceId, needs: Needs) -> (Scan, Vec<usize>) {
+        let (homes, route) = (self.mapping.homes(self.model, place), self.model.route(place));
+        let highest = if needs.root { 0 } else { route.len().saturating_sub(needs.up) };
+        let (top, table) = (homes[..=highest].iter().enumerate().rev())
+            .find_map(|(depth, home)| if let Home::Row(table) = home { Some((depth, *table)) } else { None })
+            .expect("an aggregate is always a row");
+        let outside = homes.iter().rposition(|home| *home != Home::Json).unwrap_or(0);
+        // In a document table the row itself is inside the document; elsewhere only a field of it is.
+        let whole_row = matches!(self.mapping[table].content, crate::mapping::Slot::Json(_));
+        let boundary = if whole_row || outside == route.len() { outside } else { outside + 1 };
+        let top_place = self.model.lineage(place).nth(route.len() - top).unwrap_or(place);
+        let scan = Scan {
+            table,
+            top_type: self.model[top_place].ty,
+            route: route[top..boundary].to_vec(),
+            holders_inside: needs.up.min(route.len() - boundary),
+        };
+        (scan, route[boundary..].to_vec())
+    }
+}
+
+impl Branch<'_> {
+    /// Goes down to the instance. Gives the test that it is there, if the way does not ensure it; that
+    /// comes after the filter, which usually leaves it few rows to test.
+    fn reach(&mut self, scan: &Scan, inside: &[Vec<usize>], up: usize) -> Option<sea_query::Expr> {
+        let (start, ty, optional) = self.descend(self.top, scan.top_type, &scan.route);
+        let optional = optional
+            | if let [only] = inside {
+                let (instance, _, optional) = self.descend(start, ty, only);
+                self.instance = instance;
+                optional
+            } else {
+                self.unite(start, ty, inside, scan.holders_inside, up)
+            };
+        let Spot::Json(json) = self.spot(self.instance) else { return None };
+        optional.then(|| sql::call("jsonb_typeof", [self.json(&json)]).eq(sql::text("object")))
+    }
+
+    /// The node at the end of a route, its type, and whether it is in a document and may be absent.
+    fn descend(&mut self, mut node: NodeId, mut ty: TypeId, route: &[usize]) -> (NodeId, TypeId, bool) {
+        let mut optional = false;
+        for index in route {
+            let field = &self.compiler.model[ty].fields[*index];
+            node = self.step(node, &field.name);
+            if field.list {
+                node = self.items(node, false).0;
+                optional = false;
+            } else if let Spot::Json(_) = self.spot(node) {
+                optional |= field.optional;
+            } else {
+                self.require(node);
+            }
+            if let model::Item::Object(inner) = field.item {
+                ty = inner;
+            }
+        }
+        (node, ty, optional)
+    }
+
+    /// Several places in one document: a lateral union gives each instance, with the holders needed.
+    fn unite(&mut self, start: NodeId, ty: TypeId, routes: &[Vec<usize>], holders: usize, up: usize) -> bool {
+        let Spot::Json(document) = self.spot(start) else {
+            unreachable!("only places in documents share a scan")
+        };
+        let names = |level: usize| {
+            if level == 0 {
+                ["item".into(), "address".into()]
+            } else {
+                [format!("holder_{level}"), format!("address_{level}")]
+            }
+        };
+        let mut labels = vec![Vec::new(); holders + 1];
+        let mut any_optional = false;
+        let mut selects = Vec::new();
+        for route in routes {
+            let (mut select, columns) = self.subquery(|branch| {
+                let (instance, _, optional) = branch.descend(start, ty, route);
+                any_optional |= optional;
+                let mut columns = Vec::new();
+                for (level, labels) in labels.iter_mut().enumerate() {
+                    let Some(Spot::Json(json)) = branch.above(instance, level).map(|node| branch.spot(node))
+                    else {
+                        continue;
+                    };
+                    labels.extend(branch.labels(&json));
+                    columns.extend(
+                        [Some(branch.json(&json)), branch.address(&json)].into_iter().zip(names(level)),
+                    );
+                }
+                columns
+            });
+            for (value, name) in columns.into_iter().filter_map(|(value, name)| Some((value?, name))) {
+                select.expr_as(value, name);
+            }
+            selects.push(select);
+        }
+        let alias = self.lateral(sql::union_all(selects), "found");
+        let mut node = self.above(start, 1).filter(|_| up > holders);
+        for (level, labels) in labels.into_iter().enumerate().rev() {
+            let [value, address] = names(level).map(|name| sql::column(&alias, &name));
+            let base = JsonBase {
+                value,
+                address: self.addresses.then_some(address),
+                labels: labels.into_iter().unique().collect(),
+            };
+            node = Some(self.add_node(
+                Spot::Json(JsonSpot { base: Some(base), steps: vec![], ..document }),
+                node,
+                None,
+            ));
+        }
+        self.instance = node.unwrap_or(start);
+        any_optional
+    }
+
+    /// One test of a stored document comes before it is unpacked, where that is likely to spare most of them.
+    fn filter(&mut self, filter: Option<&model::Expr>) {
+        let conjuncts = filter.map(model::Expr::conjuncts).unwrap_or_default();
+        let mut stored_test_left = true;
+        for conjunct in &conjuncts {
+            let selective =
+                conjuncts.len() == 1 || matches!(conjunct.as_bound(), Some((_, CompareOp::Eq, _)));
+            let on_top = |path: &Path| path.anchor == Anchor::Root || self.instance == self.top;
+            let on_stored =
+                stored_test_left && selective && matches!(&conjunct.paths()[..], [path] if on_top(path));
+            let (unpack, reads) = (self.unpack, self.document_reads);
+            self.unpack &= !on_stored;
+            let condition = self.condition(conjunct, self.instance);
+            self.restrict(condition);
+            if on_stored {
+                stored_test_left = self.document_reads == reads;
+                (self.unpack, self.document_reads) = (unpack, reads);
+            }
+        }
+    }
+}

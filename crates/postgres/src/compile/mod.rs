@@ -1,0 +1,167 @@
+//! Operations to SQL, for any mapping.
+//!
+//! The places of a type are grouped into *branches*, each one scan (`branches`). Within a branch,
+//! paths are followed through columns, joins and documents (`branch`) and expressions are rendered
+//! (`expression`). `query` puts the branches together, and `fetch` gets their children.
+
+mod branch;
+mod branches;
+mod expression;
+mod fetch;
+mod grouped;
+mod query;
+mod union;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use persistbench_model::{Arguments, Model, Value};
+use persistbench_record::Coupling;
+use sea_query::Expr;
+
+pub(crate) use self::branch::{Branch, JsonSpot, NodeId, RowId, Spot};
+pub(crate) use self::branches::Needs;
+pub(crate) use self::query::{Holding, Reading};
+pub(crate) use self::union::{Cells, Union, cell_name};
+use crate::mapping::{ColumnId, Mapping, Names, TableId};
+use crate::sql::{SqlType, raw};
+use crate::wire::{Bound, Cell};
+
+/// How a query gets the rows of child tables.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FetchShape {
+    /// A subquery for each owner, giving an array. Best for few owners.
+    Nested,
+    /// One join for each child table, with the results appended to one another. Best for many.
+    PerTable,
+    /// Everything in one outer join, as an ORM's eager loading does it.
+    Join,
+}
+
+/// Choices that change a statement's cost and not its answer.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Spelling {
+    /// `None`: chosen from the form of the query.
+    pub shape: Option<FetchShape>,
+}
+
+/// Where a statement's parameter comes from.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Input {
+    Parameter(usize),
+    Now,
+    /// Supplied by the statement's owner, by number.
+    Extra(usize),
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Inputs(Vec<(Input, SqlType)>);
+
+impl Inputs {
+    pub fn bind(&self, model: &Model, arguments: &Arguments, extras: &[Bound]) -> Vec<Bound> {
+        let now = Value::Timestamp(arguments.now);
+        let bind = |(input, ty): &(Input, SqlType)| {
+            let value = match input {
+                Input::Parameter(index) => &arguments.values[*index],
+                Input::Now => &now,
+                Input::Extra(index) => return extras[*index].clone(),
+            };
+            match (ty, value) {
+                (SqlType::Text, Value::Null) => Bound::one(model, *ty, Cell::NULL),
+                (SqlType::Text, _) => Bound::one(model, *ty, Cell::Text(&value.to_string())),
+                _ => Bound::one(model, *ty, Cell::Scalar(value)),
+            }
+        };
+        self.0.iter().map(bind).collect()
+    }
+
+    /// Such as `$1 is :customer`.
+    pub fn legend(&self, name_of: impl Fn(usize) -> String) -> Vec<String> {
+        let named = self.0.iter().enumerate().filter_map(|(index, (input, _))| match input {
+            Input::Parameter(parameter) => Some(format!("${} is :{}", index + 1, name_of(*parameter))),
+            Input::Now => Some(format!("${} is now()", index + 1)),
+            Input::Extra(_) => None,
+        });
+        named.collect()
+    }
+}
+
+/// What is gathered while one statement is compiled.
+#[derive(Clone, Default)]
+struct State {
+    inputs: Inputs,
+    aliases: Names,
+    tables: BTreeSet<TableId>,
+    private_columns: BTreeSet<(TableId, ColumnId)>,
+    json_paths: BTreeSet<String>,
+}
+
+/// Compiles one statement.
+pub(crate) struct Compiler<'a> {
+    pub model: &'a Model,
+    pub mapping: &'a Mapping,
+    pub spelling: &'a Spelling,
+    state: RefCell<State>,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(model: &'a Model, mapping: &'a Mapping, spelling: &'a Spelling) -> Compiler<'a> {
+        Compiler { model, mapping, spelling, state: RefCell::default() }
+    }
+
+    /// The cast makes the text differ with the type: sqlx caches statements by their text alone.
+    pub fn input(&self, input: Input, ty: SqlType) -> Expr {
+        raw(format!("${}::{}", self.input_number(input, ty), ty.name()))
+    }
+
+    pub fn array_input(&self, extra: usize, ty: SqlType) -> Expr {
+        raw(format!("${}::{}[]", self.input_number(Input::Extra(extra), ty), ty.name()))
+    }
+
+    fn input_number(&self, input: Input, ty: SqlType) -> usize {
+        let Inputs(inputs) = &mut self.state.borrow_mut().inputs;
+        1 + inputs.iter().position(|known| *known == (input, ty)).unwrap_or_else(|| {
+            inputs.push((input, ty));
+            inputs.len() - 1
+        })
+    }
+
+    pub fn alias(&self, wanted: &str) -> String {
+        self.state.borrow_mut().aliases.claim(wanted)
+    }
+
+    pub fn table_alias(&self, table: TableId) -> String {
+        self.state.borrow_mut().tables.insert(table);
+        self.alias(&self.mapping[table].label)
+    }
+
+    pub fn column(&self, table: TableId, alias: &str, column: ColumnId) -> Expr {
+        let definition = &self.mapping[table].columns[column];
+        if definition.private {
+            self.state.borrow_mut().private_columns.insert((table, column));
+        }
+        crate::sql::column(alias, &definition.name)
+    }
+
+    pub fn note_json_path(&self, path: String) {
+        self.state.borrow_mut().json_paths.insert(path);
+    }
+
+    /// Runs `attempt` and forgets the names and parameters that it took.
+    fn trial<T>(&self, attempt: impl FnOnce() -> T) -> T {
+        let before = self.state.borrow().clone();
+        let outcome = attempt();
+        self.state.replace(before);
+        outcome
+    }
+
+    pub fn finish(&self) -> (Inputs, Coupling) {
+        let state = self.state.take();
+        let coupling = Coupling {
+            tables: state.tables.len(),
+            private_names: state.private_columns.len(),
+            json_paths: state.json_paths.len(),
+        };
+        (state.inputs, coupling)
+    }
+}

@@ -1,0 +1,95 @@
+//! The statements that create a mapping's tables. Keys come after the data, as in any bulk load.
+
+use itertools::Itertools;
+use sea_query::{ColumnDef, ForeignKey, ForeignKeyAction, Index, PostgresQueryBuilder};
+
+use super::{ColumnId, Mapping, TableId};
+use crate::sql::{SqlType, quoted, tidy};
+
+/// A statement that builds on loaded tables.
+#[derive(Debug, Clone)]
+pub(crate) struct Finish {
+    pub table: TableId,
+    pub sql: String,
+}
+
+impl Mapping {
+    /// Everything, in an order that runs.
+    pub fn ddl(&self) -> Vec<String> {
+        let finishes = self.indexes().into_iter().chain(self.foreign_keys()).map(|finish| finish.sql);
+        self.table_ids().map(|table| self.create_table(table)).chain(finishes).collect()
+    }
+
+    pub(crate) fn create_table(&self, id: TableId) -> String {
+        let mut create = sea_query::Table::create();
+        create.table(self[id].name.clone());
+        for column in &self[id].columns {
+            let mut definition = ColumnDef::new(column.name.clone());
+            // The model compares text by code point, whatever the database's collation.
+            definition.custom(if column.ty == SqlType::Text {
+                "text COLLATE \"C\""
+            } else {
+                column.ty.name()
+            });
+            if !column.nullable {
+                definition.not_null();
+            }
+            create.col(definition);
+        }
+        tidy(&create.to_string(PostgresQueryBuilder))
+    }
+
+    fn names(&self, table: TableId, columns: &[ColumnId]) -> Vec<String> {
+        columns.iter().map(|column| self[table].columns[*column].name.clone()).collect()
+    }
+
+    /// Primary keys, and an index on each owner link that the key does not start with.
+    pub(crate) fn indexes(&self) -> Vec<Finish> {
+        let mut relations = self.relations.clone();
+        let mut indexes = Vec::new();
+        for id in self.table_ids() {
+            let table = &self[id];
+            let name = quoted(&relations.claim(&format!("{}_pkey", table.name)));
+            let key = self.names(id, &table.key).iter().map(|column| quoted(column)).join(", ");
+            let sql =
+                format!("ALTER TABLE {} ADD CONSTRAINT {name} PRIMARY KEY ({key})", quoted(&table.name));
+            indexes.push(Finish { table: id, sql: tidy(&sql) });
+            for owner in table.owners.iter().filter(|owner| !table.key.starts_with(&owner.columns)) {
+                let columns = self.names(id, &owner.columns);
+                let mut index = Index::create();
+                index
+                    .name(relations.claim(&format!("{}_by_{}", table.name, self[owner.table].label)))
+                    .table(table.name.clone());
+                for column in &columns {
+                    index.col(column.clone());
+                }
+                if table.owners.len() > 1 {
+                    use sea_query::{ConditionalStatement, Expr, ExprTrait};
+                    index.and_where(Expr::col(columns[0].clone()).is_not_null());
+                }
+                indexes.push(Finish { table: id, sql: tidy(&index.to_string(PostgresQueryBuilder)) });
+            }
+        }
+        indexes
+    }
+
+    pub(crate) fn foreign_keys(&self) -> Vec<Finish> {
+        let links = self.table_ids().flat_map(|id| self[id].owners.iter().map(move |owner| (id, owner)));
+        links
+            .map(|(id, owner)| {
+                let mut key = ForeignKey::create();
+                key.from_tbl(self[id].name.clone())
+                    .to_tbl(self[owner.table].name.clone())
+                    .on_delete(ForeignKeyAction::Cascade);
+                for (from, to) in self
+                    .names(id, &owner.columns)
+                    .into_iter()
+                    .zip(self.names(owner.table, &self[owner.table].key))
+                {
+                    key.from_col(from).to_col(to);
+                }
+                Finish { table: id, sql: tidy(&key.to_string(PostgresQueryBuilder)) }
+            })
+            .collect()
+    }
+}

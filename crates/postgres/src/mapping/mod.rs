@@ -1,0 +1,187 @@
+//! A layout is data: a mapping gives each path of the model one place in a table.
+//!
+//! The loader, the compiler and the decoder work from the mapping alone and know no layout by name.
+
+mod build;
+mod ddl;
+mod names;
+
+pub(crate) use ddl::Finish;
+pub(crate) use names::{Names, snake_case};
+use persistbench_model::{Model, PlaceId, TypeId};
+
+use crate::layout::Layout;
+use crate::sql::SqlType;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct TableId(pub usize);
+
+/// An index into one table's columns.
+pub(crate) type ColumnId = usize;
+
+#[derive(Debug, Clone)]
+pub struct Mapping {
+    pub(crate) layout: Layout,
+    pub(crate) tables: Vec<Table>,
+    /// In the order of `Model::aggregates`.
+    pub(crate) roots: Vec<TableId>,
+    /// Every table's and index's name.
+    pub(crate) relations: Names,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Table {
+    pub name: String,
+    /// A word for aliases and for columns that point here.
+    pub label: String,
+    pub columns: Vec<Column>,
+    pub key: Vec<ColumnId>,
+    /// The object or scalar that one row holds.
+    pub content: Slot,
+    /// Only in an aggregate's own table.
+    pub root: Option<Root>,
+    /// One foreign key for each table that can own a row.
+    pub owners: Vec<Owner>,
+    /// Orders a list's items. Removing one leaves a gap, so that no other row has to change.
+    pub position: Option<ColumnId>,
+    /// Which of an owner's fields a row is in, where one owner has several of this type.
+    pub place: Option<ColumnId>,
+    /// Columns that repeat a path of the row's document.
+    pub copies: Vec<(Vec<String>, ColumnId)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Root {
+    pub version: ColumnId,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Column {
+    pub name: String,
+    pub ty: SqlType,
+    pub nullable: bool,
+    /// Named for a private field.
+    pub private: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Owner {
+    pub table: TableId,
+    /// In the order of the owner's key.
+    pub columns: Vec<ColumnId>,
+    /// How many of the owner's fields keep rows here.
+    pub fields: usize,
+    pub many: bool,
+}
+
+/// Where one field is kept.
+#[derive(Debug, Clone)]
+pub(crate) enum Slot {
+    Column(ColumnId),
+    /// The field and everything below it, in one jsonb column.
+    Json(ColumnId),
+    /// An object spread over columns of the same row.
+    Inline(Shape),
+    /// An object, or a list's items, in rows of another table.
+    Child(Link),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Shape {
+    pub ty: TypeId,
+    /// For an optional object, a column that is null exactly when it is absent.
+    pub presence: Option<ColumnId>,
+    pub fields: Vec<Slot>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Link {
+    pub table: TableId,
+    /// Index into that table's owners.
+    pub owner: usize,
+    /// The value of its `place` column.
+    pub place: String,
+    pub list: bool,
+}
+
+impl std::ops::Index<TableId> for Mapping {
+    type Output = Table;
+    fn index(&self, id: TableId) -> &Table {
+        &self.tables[id.0]
+    }
+}
+
+/// How the objects of one place are kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Home {
+    /// Each is a row of this table.
+    Row(TableId),
+    Inline,
+    Json,
+}
+
+impl Mapping {
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub(crate) fn table_ids(&self) -> impl Iterator<Item = TableId> + use<> {
+        (0..self.tables.len()).map(TableId)
+    }
+
+    pub(crate) fn owner_of(&self, link: &Link) -> &Owner {
+        &self[link.table].owners[link.owner]
+    }
+
+    /// The column and value that tell a link's rows from others of the same owner, if there are any.
+    pub(crate) fn discriminator<'a>(&self, link: &'a Link) -> Option<(ColumnId, &'a str)> {
+        self[link.table]
+            .place
+            .filter(|_| self.owner_of(link).fields > 1)
+            .map(|column| (column, link.place.as_str()))
+    }
+
+    /// The home of each place from the aggregate down to `place`.
+    pub(crate) fn homes(&self, model: &Model, place: PlaceId) -> Vec<Home> {
+        let root = self.roots[model.aggregate_of(place)];
+        let mut homes = vec![Home::Row(root)];
+        let mut slot = &self[root].content;
+        for field in model.route(place) {
+            if let Slot::Inline(shape) = slot {
+                slot = &shape.fields[field];
+            }
+            homes.push(match slot {
+                Slot::Child(link) => {
+                    slot = &self[link.table].content;
+                    Home::Row(link.table)
+                }
+                Slot::Inline(_) => Home::Inline,
+                Slot::Json(_) | Slot::Column(_) => Home::Json,
+            });
+        }
+        homes
+    }
+}
+
+impl Slot {
+    /// The columns of this row that it uses.
+    pub fn columns(&self) -> Vec<ColumnId> {
+        match self {
+            Slot::Column(column) | Slot::Json(column) => vec![*column],
+            Slot::Inline(shape) => itertools::Itertools::unique(
+                shape.fields.iter().flat_map(Slot::columns).chain(shape.presence),
+            )
+            .collect(),
+            Slot::Child(_) => vec![],
+        }
+    }
+
+    /// The links that start in this row.
+    pub fn links(&self) -> Vec<&Link> {
+        match self {
+            Slot::Column(_) | Slot::Json(_) => vec![],
+            Slot::Inline(shape) => shape.fields.iter().flat_map(Slot::links).collect(),
+            Slot::Child(link) => vec![link],
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Identifiers that stay distinct. PostgreSQL cuts them at 63 bytes without an error.
+
+use std::collections::HashSet;
+
+const MAX_BYTES: usize = 63;
+const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Names(HashSet<String>);
+
+impl Names {
+    pub fn for_columns() -> Names {
+        Names(SYSTEM_COLUMNS.map(String::from).into())
+    }
+
+    /// `wanted` if it fits and is free; otherwise its two ends, with a number if need be.
+    pub fn claim(&mut self, wanted: &str) -> String {
+        let mut number = 1;
+        loop {
+            let suffix = if number == 1 { String::new() } else { format!("_{number}") };
+            let name = shorten(wanted, MAX_BYTES - suffix.len()) + &suffix;
+            if self.0.insert(name.clone()) {
+                return name;
+            }
+            number += 1;
+        }
+    }
+}
+
+/// The start says whose it is and the end what it is, so the middle goes.
+fn shorten(name: &str, bytes: usize) -> String {
+    if name.len() <= bytes {
+        return name.into();
+    }
+    let head = name.floor_char_boundary(bytes / 2);
+    format!("{}_{}", &name[..head], &name[name.ceil_char_boundary(name.len() - (bytes - head - 1))..])
+}
+
+/// Lower-case words joined by single underscores.
+pub(crate) fn snake_case(name: &str) -> String {
+    let words = heck::ToSnakeCase::to_snake_case(name);
+    if words.is_empty() { "item".into() } else { words }
+}
+
+/// As an ORM names the column of a private field: `_airlineDeadline_fulfilled`.
+pub(super) fn private_name(path: &[&str]) -> String {
+    path.iter().map(|step| format!("_{}", heck::ToLowerCamelCase::to_lower_camel_case(*step))).collect()
+}

@@ -1,0 +1,79 @@
+//! The server's own counts around a real execution. EXPLAIN leaves out the TOAST reads of a statement's
+//! output, its commit and its cascades.
+
+use std::time::Instant;
+
+use persistbench_store::{Counters, Result};
+use sqlx::PgConnection;
+
+use super::{failure, run};
+use crate::mapping::Mapping;
+use crate::sql::quoted;
+
+/// These functions count for this backend alone, and are not reset while a transaction is open.
+const READ: &str = "
+    WITH heaps AS (
+      SELECT part.oid, part.toast
+      FROM pg_class, LATERAL (VALUES (pg_class.oid, false), (reltoastrelid, true)) part (oid, toast)
+      WHERE pg_class.oid = ANY($1::text[]::regclass[])
+    ), relations AS (
+      SELECT oid, toast, NOT toast AS is_table FROM heaps
+      UNION ALL SELECT indexrelid, toast, false FROM heaps JOIN pg_index ON indrelid = heaps.oid
+    )
+    SELECT ARRAY[
+      sum(pg_stat_get_xact_blocks_fetched(oid)),
+      sum(pg_stat_get_xact_blocks_hit(oid)),
+      sum(pg_stat_get_xact_blocks_fetched(oid)) FILTER (WHERE toast),
+      sum(pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_deleted(oid)) FILTER (WHERE is_table),
+      sum(pg_stat_get_xact_tuples_updated(oid)) FILTER (WHERE is_table),
+      sum(pg_stat_get_xact_tuples_hot_updated(oid)) FILTER (WHERE is_table)
+    ]::bigint[] FROM relations";
+const WAL_POSITION: &str = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint";
+
+/// An open transaction and the counts at its start.
+pub(super) struct Counting {
+    tables: Vec<String>,
+    counts: Vec<i64>,
+    wal: i64,
+}
+
+async fn read(connection: &mut PgConnection, tables: &[String]) -> Result<Vec<i64>> {
+    sqlx::query_scalar(READ).bind(tables).fetch_one(connection).await.map_err(failure)
+}
+
+async fn wal_position(connection: &mut PgConnection) -> Result<i64> {
+    sqlx::query_scalar(WAL_POSITION).fetch_one(connection).await.map_err(failure)
+}
+
+impl Counting {
+    pub async fn begin(connection: &mut PgConnection, mapping: &Mapping) -> Result<Counting> {
+        let tables: Vec<_> = mapping.tables.iter().map(|table| quoted(&table.name)).collect();
+        run(connection, "BEGIN").await?;
+        Ok(Counting {
+            counts: read(connection, &tables).await?,
+            wal: wal_position(connection).await?,
+            tables,
+        })
+    }
+
+    pub async fn commit(self, connection: &mut PgConnection) -> Result<Counters> {
+        let counts = read(connection, &self.tables).await?;
+        // A statement that does nothing shows what the round trip alone costs.
+        let started = Instant::now();
+        run(connection, ";").await?;
+        let round_trip = started.elapsed();
+        run(connection, "COMMIT").await?;
+        let commit = started.elapsed().saturating_sub(2 * round_trip);
+        let grown = |index: usize| (counts[index] - self.counts[index]) as u64;
+        Ok(Counters {
+            buffers: grown(0),
+            buffers_hit: grown(1),
+            toast_buffers: grown(2),
+            rows_written: grown(3) + grown(4),
+            updates: grown(4),
+            hot_updates: grown(5),
+            wal_bytes: (wal_position(connection).await? - self.wal) as u64,
+            commit,
+        })
+    }
+}

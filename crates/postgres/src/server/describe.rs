@@ -1,0 +1,91 @@
+//! A layout's tables as they stand, and the room that they take.
+
+use persistbench_record::{ColumnRecord, DocumentSizes, IndexSize, OwnerRecord, TableRecord};
+use persistbench_store::Result;
+use sqlx::{AssertSqlSafe, PgConnection};
+
+use super::failure;
+use crate::mapping::{Mapping, Slot, Table};
+use crate::sql::quoted;
+
+const SAMPLED_DOCUMENTS: f64 = 5000.0;
+
+pub(super) async fn table(
+    connection: &mut PgConnection,
+    mapping: &Mapping,
+    table: &Table,
+) -> Result<TableRecord> {
+    let name = quoted(&table.name);
+    let sizes = format!(
+        "SELECT (SELECT count(*) FROM {name}), pg_relation_size(oid), \
+         coalesce((SELECT pg_total_relation_size(reltoastrelid) WHERE pg_relation_size(reltoastrelid) > 0), 0) \
+         FROM pg_class WHERE oid = $1::regclass"
+    );
+    let (rows, heap, toast): (i64, i64, i64) = sqlx::query_as(AssertSqlSafe(sizes))
+        .bind(&name)
+        .persistent(false)
+        .fetch_one(&mut *connection)
+        .await
+        .map_err(failure)?;
+    let indexes: Vec<(String, i64)> = sqlx::query_as(
+        "SELECT relname::text, pg_relation_size(oid) FROM pg_index JOIN pg_class ON oid = indexrelid \
+         WHERE indrelid = $1::regclass ORDER BY oid",
+    )
+    .bind(&name)
+    .fetch_all(&mut *connection)
+    .await
+    .map_err(failure)?;
+    let column = |(index, column): (usize, &crate::mapping::Column)| ColumnRecord {
+        name: column.name.clone(),
+        sql_type: column.ty.name().into(),
+        primary_key: table.key.contains(&index),
+        foreign_key: table.owners.iter().any(|owner| owner.columns.contains(&index)),
+    };
+    Ok(TableRecord {
+        name: table.name.clone(),
+        columns: table.columns.iter().enumerate().map(column).collect(),
+        owners: table
+            .owners
+            .iter()
+            .map(|owner| OwnerRecord { table: mapping[owner.table].name.clone(), many: owner.many })
+            .collect(),
+        rows: rows as u64,
+        heap_bytes: heap as u64,
+        toast_bytes: toast as u64,
+        indexes: indexes.into_iter().map(|(name, bytes)| IndexSize { name, bytes: bytes as u64 }).collect(),
+        documents: match table.content {
+            Slot::Json(column) if rows > 0 => {
+                Some(documents(connection, table, &table.columns[column].name, rows).await?)
+            }
+            _ => None,
+        },
+    })
+}
+
+/// Only a superuser may look into a TOAST table, so "out of line" follows PostgreSQL's own rule: the row
+/// is still too long after compression, for a quarter of a page or, under STORAGE MAIN, for a whole one.
+async fn documents(
+    connection: &mut PgConnection,
+    table: &Table,
+    column: &str,
+    rows: i64,
+) -> Result<DocumentSizes> {
+    let (name, data) = (quoted(&table.name), quoted(column));
+    let percent = (100.0 * SAMPLED_DOCUMENTS / rows as f64).min(100.0);
+    let sql = format!(
+        "SELECT avg(whole)::float8, avg((stored + 4 < whole)::int)::float8, avg((row_bytes > room)::int)::float8 \
+         FROM (SELECT pg_column_size({data}) AS stored, pg_column_size({data} || '{{}}') AS whole, \
+                      24 + pg_column_size(id) + 4 + pg_column_size({data}) AS row_bytes \
+               FROM {name} TABLESAMPLE BERNOULLI ({percent}) REPEATABLE (1) OFFSET 0) sizes, \
+              (SELECT CASE attstorage WHEN 'm' THEN 8160 ELSE 2032 END AS room \
+               FROM pg_attribute WHERE attrelid = $1::regclass AND attname = $2) storage"
+    );
+    let (mean_bytes, compressed_share, out_of_line_share) = sqlx::query_as(AssertSqlSafe(sql))
+        .bind(&name)
+        .bind(column)
+        .persistent(false)
+        .fetch_one(connection)
+        .await
+        .map_err(failure)?;
+    Ok(DocumentSizes { mean_bytes, compressed_share, out_of_line_share })
+}

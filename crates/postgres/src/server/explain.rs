@@ -1,0 +1,149 @@
+//! The plan of a prepared statement, from `EXPLAIN EXECUTE` on that very statement.
+
+use itertools::Itertools;
+use persistbench_record::{Plan, PlanNode, Statement};
+use persistbench_store::{Result, StoreError};
+use serde_json::Value as Json;
+use sqlx::{AssertSqlSafe, PgConnection, Row};
+
+use super::prepared::bound_query;
+use super::{failure, run};
+use crate::sql::quoted;
+use crate::wire::Bound;
+
+/// `EXECUTE` for the statement with this text, which the connection has run before.
+pub(super) struct Execute {
+    command: String,
+    generic: Option<bool>,
+}
+
+impl Execute {
+    pub async fn of(connection: &mut PgConnection, sql: &str, bounds: &[Bound]) -> Result<Execute> {
+        // PostgreSQL 13 does not count generic plans.
+        let find = "SELECT name, (to_jsonb(p) -> 'generic_plans')::bigint > 0 FROM pg_prepared_statements p WHERE statement = $1";
+        let (name, generic): (String, Option<bool>) =
+            sqlx::query_as(find).bind(sql).fetch_one(&mut *connection).await.map_err(failure)?;
+        if bounds.is_empty() {
+            return Ok(Execute { command: format!("EXECUTE {}", quoted(&name)), generic: None });
+        }
+        // EXECUTE takes no bound parameters, so the server spells each as a literal.
+        let literals = format!(
+            "SELECT array_to_string(ARRAY[{}], ', ')",
+            (1..=bounds.len()).map(|n| format!("quote_nullable(${n})")).join(", ")
+        );
+        let literals: String = bound_query(literals, bounds)
+            .persistent(false)
+            .fetch_one(connection)
+            .await
+            .map_err(failure)?
+            .get(0);
+        Ok(Execute { command: format!("EXECUTE {}({literals})", quoted(&name)), generic })
+    }
+
+    pub async fn plan_only(&self, connection: &mut PgConnection) -> Result<()> {
+        run(connection, format!("EXPLAIN {}", self.command)).await
+    }
+
+    /// Runs it, and rolls back what it changed.
+    async fn analyse(&self, connection: &mut PgConnection, options: &str) -> Result<String> {
+        let explain = format!("BEGIN; EXPLAIN (ANALYZE, BUFFERS, {options}) {}; ROLLBACK", self.command);
+        let rows = sqlx::raw_sql(AssertSqlSafe(explain)).fetch_all(connection).await.map_err(failure)?;
+        Ok(rows.iter().map(|row| row.get_unchecked::<&str, _>(0)).join("\n"))
+    }
+
+    /// With `private`, no value of a parameter is left in the plan's text.
+    pub async fn statement(
+        &self,
+        connection: &mut PgConnection,
+        sql: &str,
+        private: bool,
+    ) -> Result<Statement> {
+        let text = self.analyse(connection, "FORMAT TEXT").await?;
+        let json = self.analyse(connection, "TIMING OFF, FORMAT JSON").await?;
+        let json: Json = serde_json::from_str(&json)
+            .map_err(|error| StoreError::Failed(format!("cannot read a plan: {error}")))?;
+        let jit_ms = text
+            .lines()
+            .filter(|line| line.trim_start().starts_with("Timing: "))
+            .find_map(|line| line.rsplit_once("Total ")?.1.trim_end_matches(" ms").parse::<f64>().ok());
+        let plan = Plan {
+            root: node(&json[0]["Plan"]),
+            text: if private { text.lines().map(|line| without_values(line, sql)).join("\n") } else { text },
+            generic: self.generic,
+            execution_us: 1000.0 * number(&json[0], "Execution Time"),
+            jit_us: 1000.0 * jit_ms.unwrap_or(0.0),
+        };
+        Ok(Statement { sql: sql.into(), plan })
+    }
+}
+
+fn number(json: &Json, key: &str) -> f64 {
+    json[key].as_f64().unwrap_or(0.0)
+}
+
+fn node(json: &Json) -> PlanNode {
+    let text = |key: &str| json[key].as_str().map(String::from);
+    let spilled_kb = match text("Sort Space Type").as_deref() {
+        Some("Disk") => number(json, "Sort Space Used"),
+        _ if number(json, "Hash Batches") > 1.0 => 8.0 * number(json, "Temp Written Blocks"),
+        _ => number(json, "Disk Usage"),
+    };
+    PlanNode {
+        kind: kind(json),
+        relation: text("Relation Name"),
+        index: text("Index Name"),
+        estimated_rows: number(json, "Plan Rows"),
+        rows: number(json, "Actual Rows"),
+        rows_removed: ["Filter", "Index Recheck", "Join Filter"]
+            .iter()
+            .map(|by| number(json, &format!("Rows Removed by {by}")))
+            .sum(),
+        loops: number(json, "Actual Loops"),
+        buffers: (number(json, "Shared Hit Blocks") + number(json, "Shared Read Blocks")) as u64,
+        disk_bytes: (spilled_kb > 0.0).then_some(1024 * spilled_kb as u64),
+        children: json["Plans"].as_array().into_iter().flatten().map(node).collect(),
+    }
+}
+
+/// As the text format names it.
+fn kind(json: &Json) -> String {
+    let text = |key: &str| json[key].as_str().unwrap_or_default();
+    match (text("Node Type"), text("Strategy"), text("Join Type")) {
+        ("ModifyTable", ..) => text("Operation").into(),
+        ("Aggregate", "Hashed", _) => "HashAggregate".into(),
+        ("Aggregate", "Sorted", _) => "GroupAggregate".into(),
+        (kind, _, "" | "Inner") => kind.into(),
+        (kind, _, join) => format!("{} {join} Join", kind.trim_end_matches(" Join")),
+    }
+}
+
+/// Blanks every literal of a condition or key that the statement's own text does not hold.
+fn without_values(line: &str, sql: &str) -> String {
+    let Some((label, mut rest)) = line.split_once(": ") else {
+        // Only a literal with a line break in it makes a line that is neither a step nor a property.
+        return if line.contains("(cost=") || !line.contains('\'') && line.starts_with(' ') {
+            line.into()
+        } else {
+            "…".into()
+        };
+    };
+    if !["Filter", "Cond", "Key", "Order By"].iter().any(|end| label.ends_with(end))
+        || label.contains("Removed")
+    {
+        return line.into();
+    }
+    let mut out = format!("{label}: ");
+    while let Some(first) = rest.chars().next() {
+        let in_word = |c: char| c.is_alphanumeric() || "_$.".contains(c);
+        let length = match first {
+            '\'' => rest[1..].find('\'').map_or(rest.len(), |end| end + 2),
+            _ if in_word(first) => rest.find(|c| !in_word(c)).unwrap_or(rest.len()),
+            _ => first.len_utf8(),
+        };
+        let (token, after) = rest.split_at(length);
+        let is_value = first == '\'' || first.is_ascii_digit();
+        out.push_str(if is_value && !sql.contains(token) && !out.ends_with("Plan ") { "…" } else { token });
+        rest = after;
+    }
+    out
+}

@@ -1,0 +1,186 @@
+//! Loads every layout in one pass over the data, by binary COPY on several connections.
+//!
+//! Each connection creates its share of the tables and fills them in that same transaction, which is what
+//! lets COPY write frozen rows. Keys and statistics follow, also in parallel.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use itertools::Itertools;
+use persistbench_model::{Batch, Dataset, Model};
+use persistbench_store::{Progress, Result, StoreError};
+use sqlx::PgConnection;
+use sqlx::postgres::PgArgumentBuffer;
+use tokio::sync::mpsc;
+
+use super::{Workspace, failure, rewrite, run};
+use crate::mapping::{Finish, Mapping, TableId};
+use crate::sql::quoted;
+use crate::wire::{Shredder, copy_row};
+
+const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+/// Shared among the tables, while each waits to have enough for a COPY.
+const PENDING_BYTES: usize = 24 << 20;
+const SESSION: &str = "SET synchronous_commit = off; SET maintenance_work_mem = '128MB'; SET work_mem = '64MB'; \
+                       SET max_parallel_maintenance_workers = 0";
+
+/// Rows in COPY's format for one table, numbered through all the mappings.
+struct Chunk {
+    table: usize,
+    rows: Vec<u8>,
+}
+
+/// A batch's rows in COPY's binary format, for each table of each mapping in turn.
+pub fn encode_for_copy(model: &Model, mappings: &[Mapping], batch: &Batch) -> Vec<Vec<u8>> {
+    let of_mapping = |mapping: &Mapping| {
+        let mut tables: Vec<_> = mapping.tables.iter().map(|_| PgArgumentBuffer::default()).collect();
+        for value in &batch.values {
+            Shredder { model, mapping }.aggregate(batch.aggregate, value, 1, &mut |table, cells| {
+                copy_row(model, cells, &mut tables[table.0])
+            });
+        }
+        tables.into_iter().map(|mut rows| std::mem::take(&mut *rows))
+    };
+    mappings.iter().flat_map(of_mapping).collect()
+}
+
+pub(super) async fn load(
+    workspace: &Workspace,
+    dataset: &Arc<Dataset>,
+    mappings: &[Mapping],
+    rewritten_share: f64,
+    progress: Arc<dyn Progress>,
+) -> Result<()> {
+    let tables = mappings
+        .iter()
+        .flat_map(|mapping| mapping.table_ids().map(move |table| (mapping, table)))
+        .collect_vec();
+    let count = (2 * rayon::current_num_threads()).clamp(2, 8).min(tables.len());
+    let mut connections = try_join_all((0..count).map(|_| workspace.connect())).await?;
+    progress.stage("loading", Some(dataset.total()));
+    let (senders, receivers): (Vec<_>, Vec<_>) = connections.iter().map(|_| mpsc::channel(4)).unzip();
+    let producer = {
+        let (dataset, mappings, progress) = (dataset.clone(), mappings.to_vec(), progress.clone());
+        tokio::task::spawn_blocking(move || produce(&dataset, &mappings, &senders, &*progress))
+    };
+    let workers = connections.iter_mut().zip(receivers).enumerate();
+    let copied = try_join_all(workers.map(|(worker, (connection, chunks))| {
+        copy(connection, &tables, (worker..tables.len()).step_by(count), chunks)
+    }))
+    .await;
+    let produced =
+        producer.await.map_err(|error| StoreError::Failed(format!("the data generator stopped: {error}")))?;
+    let bytes = copied.and(produced)?;
+
+    // The largest first, so that no connection is left with one at the end.
+    let by_size = tables
+        .iter()
+        .zip(bytes)
+        .sorted_by_key(|(_, bytes)| std::cmp::Reverse(*bytes))
+        .map(|(table, _)| *table)
+        .collect_vec();
+    let of_table = |finishes: Vec<Finish>, table: TableId| {
+        finishes.into_iter().filter(move |finish| finish.table == table).map(|finish| finish.sql)
+    };
+    progress.stage("building keys", None);
+    share(
+        &mut connections,
+        by_size.iter().map(|(mapping, table)| of_table(mapping.indexes(), *table).collect()),
+    )
+    .await?;
+    if rewritten_share > 0.0 {
+        progress.stage("rewriting a share of the aggregates", None);
+        let seed = dataset.scenario.seed;
+        share(
+            &mut connections,
+            by_size
+                .iter()
+                .map(|(mapping, table)| rewrite::statements(mapping, *table, seed, rewritten_share)),
+        )
+        .await?;
+    }
+    progress.stage("vacuuming", None);
+    // Index-only scans depend on the visibility map, so it must not be left to autovacuum's timing.
+    share(
+        &mut connections,
+        by_size
+            .iter()
+            .map(|(mapping, table)| vec![format!("VACUUM (ANALYZE) {}", quoted(&mapping[*table].name))]),
+    )
+    .await?;
+    progress.stage("checking foreign keys", None);
+    share(
+        &mut connections,
+        mappings.iter().map(|mapping| mapping.foreign_keys().into_iter().map(|key| key.sql).collect()),
+    )
+    .await?;
+    try_join_all(connections.into_iter().map(sqlx::Connection::close)).await.map(drop).map_err(failure)
+}
+
+/// Gives the bytes sent to each table.
+fn produce(
+    dataset: &Dataset,
+    mappings: &[Mapping],
+    workers: &[mpsc::Sender<Chunk>],
+    progress: &dyn Progress,
+) -> Result<Vec<usize>> {
+    let tables: usize = mappings.iter().map(|mapping| mapping.tables.len()).sum();
+    let (mut pending, mut sent) = (vec![Vec::new(); tables], vec![0; tables]);
+    let mut send = |table: usize, rows: Vec<u8>| {
+        sent[table] += rows.len();
+        workers[table % workers.len()]
+            .blocking_send(Chunk { table, rows })
+            .map_err(|_| StoreError::Failed("a loader stopped".into()))
+    };
+    let encode = |batch: Batch| (batch.values.len(), encode_for_copy(dataset.model(), mappings, &batch));
+    dataset.scan_all(encode, |(aggregates, encoded)| {
+        for (table, rows) in encoded.into_iter().enumerate() {
+            pending[table].extend_from_slice(&rows);
+            if pending[table].len() >= (PENDING_BYTES / tables).min(1 << 20) {
+                send(table, std::mem::take(&mut pending[table]))?;
+            }
+        }
+        progress.advance(aggregates as u64);
+        Ok::<_, StoreError>(())
+    })?;
+    pending
+        .into_iter()
+        .enumerate()
+        .filter(|(_, rows)| !rows.is_empty())
+        .try_for_each(|(table, rows)| send(table, rows))?;
+    Ok(sent)
+}
+
+async fn copy(
+    connection: &mut PgConnection,
+    tables: &[(&Mapping, TableId)],
+    own: impl Iterator<Item = usize>,
+    mut chunks: mpsc::Receiver<Chunk>,
+) -> Result<()> {
+    let creates = own.map(|index| tables[index].0.create_table(tables[index].1)).join("; ");
+    run(connection, format!("{SESSION}; BEGIN; {creates}")).await?;
+    while let Some(Chunk { table, rows }) = chunks.recv().await {
+        let (mapping, table) = tables[table];
+        let statement = format!("COPY {} FROM STDIN (FORMAT binary, FREEZE)", quoted(&mapping[table].name));
+        let mut copy = connection.copy_in_raw(&statement).await.map_err(failure)?;
+        copy.send(COPY_HEADER).await.map_err(failure)?.send(rows).await.map_err(failure)?;
+        copy.finish().await.map_err(failure)?;
+    }
+    run(connection, "COMMIT").await
+}
+
+/// Each connection takes the next job when it is free. A job's statements run in order.
+async fn share(connections: &mut [PgConnection], jobs: impl Iterator<Item = Vec<String>>) -> Result<()> {
+    let jobs = &RefCell::new(jobs);
+    let next = || jobs.borrow_mut().next();
+    let work = connections.iter_mut().map(|connection| async move {
+        while let Some(job) = next() {
+            for statement in job {
+                run(connection, statement).await?;
+            }
+        }
+        Ok(())
+    });
+    try_join_all(work).await.map(drop)
+}

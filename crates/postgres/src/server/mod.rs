@@ -1,0 +1,43 @@
+//! Everything that talks to a server.
+
+mod counters;
+mod database;
+mod describe;
+mod explain;
+mod host;
+mod load;
+mod prepared;
+mod rewrite;
+mod store;
+mod workspace;
+
+pub use database::Database;
+pub use host::PgHost;
+pub use load::encode_for_copy;
+use persistbench_store::{Result, StoreError};
+use sqlx::{AssertSqlSafe, Executor, PgConnection};
+pub use store::PgStore;
+pub use workspace::Workspace;
+
+/// Sorts a driver's error by whose fault it is.
+fn failure(error: sqlx::Error) -> StoreError {
+    let sqlx::Error::Database(error) = error else {
+        return StoreError::Failed(format!("lost PostgreSQL: {error}"));
+    };
+    let (code, message) = (error.code().unwrap_or_default(), error.message());
+    match code.get(..2) {
+        _ if code == "42704" && message.contains("und-x-icu") => StoreError::Unsupported(
+            "Unicode's `lower` needs a server built with ICU, and this one is not".into(),
+        ),
+        // Data exceptions, and limits such as the size of a row.
+        Some("22" | "54") => {
+            StoreError::Refused(format!("PostgreSQL refuses this scenario's data or size: {message}"))
+        }
+        _ => StoreError::Failed(format!("PostgreSQL says: {message} (SQLSTATE {code})")),
+    }
+}
+
+/// Runs statements that have no parameters, without preparing them.
+async fn run(connection: &mut PgConnection, sql: impl Into<String>) -> Result<()> {
+    connection.execute(sqlx::raw_sql(AssertSqlSafe(sql.into()))).await.map(drop).map_err(failure)
+}

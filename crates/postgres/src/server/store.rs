@@ -1,0 +1,173 @@
+//! One loaded layout as a store.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use persistbench_model::{Arguments, Operation, Scenario, Value};
+use persistbench_record::{LayoutKey, LayoutRecord};
+use persistbench_store::{AggregateKey, Execution, Prepared, Result, Store, Stored};
+use sqlx::PgConnection;
+
+use super::prepared::{Exchange, PgPrepared};
+use super::{Database, describe, failure, run};
+use crate::compile::{Compiler, Holding, Reading, Spelling};
+use crate::mapping::Mapping;
+use crate::sql::quoted;
+use crate::wire::{Bound, Cell, Shredder};
+use crate::write::{Save, SaveForm, close_gaps, keep_positions};
+
+/// Autovacuum's default thresholds.
+const NEEDS_MAINTENANCE: &str = "
+    SELECT stats.relname::text, n_dead_tup > 50 + 0.2 * reltuples
+    FROM pg_stat_user_tables stats JOIN pg_class ON oid = relid
+    WHERE relid = ANY($1::text[]::regclass[]) AND (n_dead_tup > 50 + 0.2 * reltuples OR n_mod_since_analyze > 50 + 0.1 * reltuples)";
+
+pub struct PgStore<'a> {
+    pub(super) database: &'a Database,
+    pub(super) scenario: Arc<Scenario>,
+    pub(super) mapping: Mapping,
+    by_id: Reading,
+    saves: RefCell<HashMap<SaveForm, Rc<str>>>,
+}
+
+impl<'a> PgStore<'a> {
+    pub(super) fn new(database: &'a Database, scenario: Arc<Scenario>, mapping: Mapping) -> PgStore<'a> {
+        let by_id = Compiler::new(&scenario.model, &mapping, &Spelling::default()).aggregates(&Holding::Ids);
+        PgStore { database, scenario, mapping, by_id, saves: RefCell::default() }
+    }
+
+    pub fn prepare_spelled(&self, operation: &Operation, spelling: &Spelling) -> Box<dyn Prepared + '_> {
+        Box::new(PgPrepared::new(self, operation, spelling))
+    }
+
+    /// Runs SQL in the store's schema.
+    pub async fn run_sql(&self, sql: &str) -> Result<()> {
+        run(&mut *self.database.connection.lock().await, sql).await
+    }
+
+    pub(super) fn shredder(&self) -> Shredder<'_> {
+        Shredder { model: &self.scenario.model, mapping: &self.mapping }
+    }
+
+    pub(super) fn save_statement(&self, form: SaveForm) -> Rc<str> {
+        self.saves
+            .borrow_mut()
+            .entry(form)
+            .or_insert_with_key(|form| form.sql(self.shredder()).0.into())
+            .clone()
+    }
+
+    /// Each loaded aggregate with its new value and version, if it is to stay.
+    pub(super) fn save_changes<'v>(&'v self, changes: &'v mut [(Stored, Option<Value>, i64)]) -> Save<'v> {
+        let mut save = Save::new(self.shredder());
+        for (before, after, version) in changes {
+            if let Some(after) = after {
+                let root = &self.mapping[self.mapping.roots[before.aggregate]].content;
+                keep_positions(&self.scenario.model, &self.mapping, root, &before.value, after);
+            }
+            save.change(
+                before.aggregate,
+                (&before.value, before.version as i32),
+                after.as_ref().map(|after| (after, *version as i32)),
+            );
+        }
+        save
+    }
+
+    /// With gaps in their lists.
+    async fn load<'k>(
+        &self,
+        connection: &mut PgConnection,
+        keys: impl Iterator<Item = &'k AggregateKey> + Clone,
+    ) -> Result<Vec<Stored>> {
+        let model = &self.scenario.model;
+        let ids = model.aggregates.iter().enumerate().map(|(aggregate, ty)| {
+            let ids: Vec<_> = keys
+                .clone()
+                .filter(|key| key.aggregate == aggregate)
+                .map(|key| Cell::Scalar(&key.id))
+                .collect();
+            Bound::array(model, model.id_type(*ty).into(), ids.into_iter())
+        });
+        let bounds = self.by_id.inputs.bind(
+            model,
+            &Arguments { values: vec![], now: self.scenario.now },
+            &ids.collect::<Vec<_>>(),
+        );
+        Exchange::new(self, connection).load(&self.by_id, &bounds).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Store for PgStore<'_> {
+    fn key(&self) -> LayoutKey {
+        LayoutKey { layout: self.mapping.layout.name.clone(), tuned: false }
+    }
+
+    fn prepare<'a>(&'a self, operation: &'a Operation) -> Result<Box<dyn Prepared + 'a>> {
+        Ok(self.prepare_spelled(operation, &Spelling::default()))
+    }
+
+    async fn fetch(&self, keys: &[AggregateKey]) -> Result<Vec<Stored>> {
+        let loaded = self.load(&mut *self.database.connection.lock().await, keys.iter()).await?;
+        Ok(loaded.into_iter().map(|stored| Stored { value: close_gaps(&stored.value), ..stored }).collect())
+    }
+
+    async fn put(&self, aggregates: &[(&AggregateKey, Option<&Value>)]) -> Result<()> {
+        let connection = &mut *self.database.connection.lock().await;
+        let mut wanted: BTreeMap<_, _> = aggregates.iter().copied().collect();
+        let loaded = self.load(connection, aggregates.iter().map(|(key, _)| *key)).await?;
+        let with_new_value = |stored: Stored| {
+            let after = wanted.remove(&stored.key()).flatten().cloned();
+            (stored, after, 1)
+        };
+        let mut changes: Vec<_> = loaded.into_iter().map(with_new_value).collect();
+        let mut save = self.save_changes(&mut changes);
+        for (key, value) in wanted {
+            value.into_iter().for_each(|value| save.insert(key.aggregate, value));
+        }
+        Exchange::new(self, connection).save(save).await.map(|_: Execution| ())
+    }
+
+    async fn describe(&self) -> Result<LayoutRecord> {
+        let connection = &mut *self.database.connection.lock().await;
+        let mut tables = Vec::new();
+        for table in &self.mapping.tables {
+            tables.push(describe::table(connection, &self.mapping, table).await?);
+        }
+        Ok(LayoutRecord {
+            key: self.key(),
+            description: self.mapping.layout.description.into(),
+            ddl: self.mapping.ddl(),
+            tables,
+        })
+    }
+
+    async fn maintain(&self) -> Result<()> {
+        let connection = &mut *self.database.connection.lock().await;
+        let tables: Vec<_> = self.mapping.tables.iter().map(|table| quoted(&table.name)).collect();
+        let due: Vec<(String, bool)> = sqlx::query_as(NEEDS_MAINTENANCE)
+            .bind(tables)
+            .fetch_all(&mut *connection)
+            .await
+            .map_err(failure)?;
+        for (table, vacuum) in due {
+            run(
+                connection,
+                format!("{} {}", if vacuum { "VACUUM (ANALYZE)" } else { "ANALYZE" }, quoted(&table)),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn checkpoint(&self) -> Result<bool> {
+        if self.database.workspace.throwaway {
+            self.run_sql("CHECKPOINT").await?;
+        }
+        Ok(self.database.workspace.throwaway)
+    }
+}

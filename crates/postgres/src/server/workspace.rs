@@ -1,0 +1,121 @@
+//! A schema of our own on a server, and connections that see only it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use persistbench_model::mix;
+use persistbench_store::{Result, StoreError};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, PgConnection};
+
+use super::{failure, run};
+use crate::sql::quoted;
+
+/// So that builds compare, time is work, and commits are durable.
+pub(super) const SESSION_SETTINGS: [(&str, &str); 4] = [
+    ("TimeZone", "UTC"),
+    ("jit", "off"),
+    ("max_parallel_workers_per_gather", "0"),
+    ("synchronous_commit", "on"),
+];
+
+pub struct Workspace {
+    options: PgConnectOptions,
+    schema: String,
+    /// Marks our connections among the server's.
+    application: String,
+    pub(super) overrides: Vec<(String, String)>,
+    /// Whether the whole server is ours, and started with `overrides`.
+    pub(super) throwaway: bool,
+    ours: AtomicBool,
+}
+
+impl Workspace {
+    /// Without a `schema`, it takes a name that nothing else has.
+    pub fn new(
+        options: PgConnectOptions,
+        throwaway: bool,
+        schema: Option<&str>,
+        overrides: &[(String, String)],
+    ) -> Result<Workspace> {
+        let nanos = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let application = format!("persistbench_{:016x}", mix(nanos as u64, std::process::id().into()));
+        let name = schema.unwrap_or(&application).to_string();
+        if name.is_empty()
+            || name.len() > 63
+            || name.starts_with("pg_")
+            || name == "$user"
+            || name.contains(char::is_control)
+        {
+            return Err(StoreError::Refused(
+                "a schema's name takes 1 to 63 bytes of visible text, and cannot start with pg_".into(),
+            ));
+        }
+        // At start-up rather than by SET: a pooler that could hand our statements to a session with
+        // another search path refuses the connection instead.
+        let options = options.application_name(&application).options([("search_path", quoted(&name))]);
+        Ok(Workspace {
+            options: options.statement_cache_capacity(4096).disable_statement_logging(),
+            schema: name,
+            application,
+            overrides: overrides.to_vec(),
+            throwaway,
+            ours: AtomicBool::new(schema.is_none()),
+        })
+    }
+
+    pub fn schema(&self) -> &str {
+        &self.schema
+    }
+
+    pub async fn connect(&self) -> Result<PgConnection> {
+        let mut connection = self.options.connect().await.map_err(failure)?;
+        let is_session_default =
+            |name: &str| SESSION_SETTINGS.iter().any(|(known, _)| known.eq_ignore_ascii_case(name));
+        let overrides = self.overrides.iter().filter(|(name, _)| !self.throwaway || is_session_default(name));
+        let overrides = overrides.map(|(name, value)| (name.as_str(), value.as_str()));
+        // Our statements depend on these, whatever was asked for.
+        let schema = quoted(&self.schema);
+        let fixed = [("standard_conforming_strings", "on"), ("search_path", &schema)];
+        for (name, value) in SESSION_SETTINGS.into_iter().chain(overrides).chain(fixed) {
+            let set = sqlx::query("SELECT set_config($1, $2, false)")
+                .bind(name)
+                .bind(value)
+                .execute(&mut connection)
+                .await;
+            set.map_err(|error| match error {
+                sqlx::Error::Database(error) => {
+                    StoreError::Refused(format!("cannot --set {name} on this server: {}", error.message()))
+                }
+                other => failure(other),
+            })?;
+        }
+        Ok(connection)
+    }
+
+    /// Never takes over a schema that exists.
+    pub(super) async fn create(&self, connection: &mut PgConnection) -> Result<()> {
+        let exists = sqlx::query_scalar("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)")
+            .bind(&self.schema);
+        if exists.fetch_one(&mut *connection).await.map_err(failure)? {
+            return Err(StoreError::Refused(format!(
+                "the schema {} exists already; name a new one",
+                quoted(&self.schema)
+            )));
+        }
+        run(connection, format!("CREATE SCHEMA {}", quoted(&self.schema))).await?;
+        self.ours.store(true, Ordering::SeqCst);
+        Ok(())
+    }
+
+    /// Ends our other connections, whatever they are doing, and drops the schema if we made it.
+    pub async fn remove(&self) -> Result<()> {
+        if !self.ours.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        let mut connection = self.options.connect().await.map_err(failure)?;
+        let others = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND pid <> pg_backend_pid()";
+        sqlx::query(others).bind(&self.application).execute(&mut connection).await.map_err(failure)?;
+        run(&mut connection, format!("DROP SCHEMA IF EXISTS {} CASCADE", quoted(&self.schema))).await
+    }
+}

@@ -1,0 +1,158 @@
+//! The few pieces of PostgreSQL's syntax that sea-query lacks. All raw text is made here or from these.
+
+mod tidy;
+mod types;
+
+use sea_query::{
+    BinOper, Expr, ExprTrait, Func, Keyword, PostgresQueryBuilder, Query, QueryBuilder, SelectStatement,
+    TableRef, UnionType,
+};
+pub(crate) use tidy::tidy;
+pub(crate) use types::SqlType;
+
+pub(crate) fn quoted(identifier: &str) -> String {
+    format!("\"{}\"", identifier.replace('"', "\"\""))
+}
+
+pub(crate) fn render(expr: &Expr) -> String {
+    let mut text = String::new();
+    PostgresQueryBuilder.prepare_expr(expr, &mut text);
+    text
+}
+
+/// Text that needs no parentheses around it. Never a user's text, unless it came through `render`.
+pub(crate) fn raw(text: impl Into<String>) -> Expr {
+    Expr::Keyword(Keyword::Custom(text.into().into()))
+}
+
+/// Rendered, in parentheses unless it is a single operand.
+pub(crate) fn operand(expr: &Expr) -> String {
+    match expr {
+        Expr::Binary(..) | Expr::Unary(..) | Expr::Custom(_) => format!("({})", render(expr)),
+        _ => render(expr),
+    }
+}
+
+/// In the statement's text, not bound: a generic plan cannot match a parameter to an index's
+/// expression or predicate.
+pub(crate) fn text(value: &str) -> Expr {
+    Expr::Constant(value.into())
+}
+
+pub(crate) fn integer(value: i64) -> Expr {
+    raw(if value < 0 { format!("({value})") } else { value.to_string() })
+}
+
+pub(crate) fn column(alias: &str, name: &str) -> Expr {
+    Expr::col((alias.to_string(), name.to_string()))
+}
+
+pub(crate) fn cast(expr: Expr, ty: SqlType) -> Expr {
+    raw(format!("{}::{}", operand(&expr), ty.name()))
+}
+
+pub(crate) fn null(ty: SqlType) -> Expr {
+    cast(raw("NULL"), ty)
+}
+
+pub(crate) fn collate(expr: Expr, collation: &str) -> Expr {
+    Expr::cust(format!("{} COLLATE {}", operand(&expr), quoted(collation)))
+}
+
+pub(crate) fn call(function: &'static str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    Func::cust(function).args(arguments).into()
+}
+
+pub(crate) fn binary(left: Expr, operator: &'static str, right: Expr) -> Expr {
+    left.binary(BinOper::Custom(operator), right)
+}
+
+pub(crate) fn when(condition: Expr, then: Expr, otherwise: Option<Expr>) -> Expr {
+    let otherwise = otherwise.map_or(String::new(), |otherwise| format!(" ELSE {}", render(&otherwise)));
+    raw(format!("CASE WHEN {} THEN {}{otherwise} END", render(&condition), render(&then)))
+}
+
+/// The first of these that is not null.
+pub(crate) fn first_of(mut alternatives: Vec<Expr>) -> Expr {
+    if alternatives.len() == 1 { alternatives.remove(0) } else { call("coalesce", alternatives) }
+}
+
+pub(crate) fn all(conditions: impl IntoIterator<Item = Expr>) -> Expr {
+    joined(conditions, " AND ", "TRUE")
+}
+
+pub(crate) fn any(conditions: impl IntoIterator<Item = Expr>) -> Expr {
+    joined(conditions, " OR ", "FALSE")
+}
+
+/// Flat, where sea-query would nest a level for each operand.
+fn joined(conditions: impl IntoIterator<Item = Expr>, joiner: &str, empty: &str) -> Expr {
+    let mut conditions: Vec<_> = conditions.into_iter().collect();
+    if conditions.len() < 2 {
+        return conditions.pop().unwrap_or_else(|| raw(empty));
+    }
+    let bare = |condition: &Expr| {
+        if let Expr::Custom(_) = condition { operand(condition) } else { render(condition) }
+    };
+    Expr::cust(itertools::join(conditions.iter().map(bare), joiner))
+}
+
+pub(crate) fn subquery(select: SelectStatement) -> Expr {
+    Expr::SubQuery(None, Box::new(select.into()))
+}
+
+pub(crate) fn array_of(select: SelectStatement) -> Expr {
+    raw(format!("ARRAY{}", render(&subquery(select))))
+}
+
+pub(crate) fn select_all(select: SelectStatement, alias: &str) -> SelectStatement {
+    Query::select().expr(raw("*")).from_subquery(select, alias.to_string()).take()
+}
+
+/// None of `selects` may have an order or limit of its own, unless it is alone.
+pub(crate) fn union_all(selects: impl IntoIterator<Item = SelectStatement>) -> SelectStatement {
+    let mut selects = selects.into_iter();
+    let mut first = selects.next().unwrap_or_else(Query::select);
+    first.unions(selects.map(|select| (UnionType::All, select)));
+    first
+}
+
+/// `body` after its common table expressions, each already rendered.
+pub(crate) fn with(named: &[(String, String)], body: &str) -> String {
+    let named = itertools::join(named.iter().map(|(name, sql)| format!("{} AS ({sql})", quoted(name))), ", ");
+    tidy(&if named.is_empty() { body.into() } else { format!("WITH {named} {body}") })
+}
+
+pub(crate) fn aliased(table: &str, alias: &str) -> TableRef {
+    TableRef::Table(table.to_string().into(), Some(alias.to_string().into()))
+}
+
+pub(crate) fn insert(
+    table: &str,
+    columns: impl IntoIterator<Item = String>,
+    rows: SelectStatement,
+) -> String {
+    let mut insert = Query::insert();
+    insert.into_table(table.to_string()).columns(columns).select_from(rows).expect("a value for each column");
+    insert.to_string(PostgresQueryBuilder)
+}
+
+pub(crate) fn ordered_aggregate(function: &str, value: Expr, order: &[Expr], filter: Option<Expr>) -> Expr {
+    let order = itertools::join(order.iter().map(render), ", ");
+    let filter = filter.map_or(String::new(), |filter| format!(" FILTER (WHERE {})", render(&filter)));
+    raw(format!("{function}({} ORDER BY {order}){filter}", render(&value)))
+}
+
+pub(crate) fn subscript(array: Expr, index: &str) -> Expr {
+    raw(format!("({})[{index}]", render(&array)))
+}
+
+/// `document` after `jsonb_set` with each of these paths, as text, and values, the first of them last.
+pub(crate) fn jsonb_set_each(document: Expr, paths: Expr, values: Expr) -> Expr {
+    let [document, paths, values] = [document, paths, values].map(|expr| render(&expr));
+    raw(format!(
+        "(WITH RECURSIVE steps(remaining, document) AS (SELECT coalesce(cardinality({values}), 0), {document} \
+         UNION ALL SELECT remaining - 1, jsonb_set(document, ({paths})[remaining]::text[], ({values})[remaining]) \
+         FROM steps WHERE remaining > 0) SELECT document FROM steps WHERE remaining = 0)"
+    ))
+}

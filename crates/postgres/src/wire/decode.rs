@@ -1,0 +1,107 @@
+//! One binary field to a value. sqlx cannot decode into records whose types are known only at run time.
+
+use bigdecimal::BigDecimal;
+use bigdecimal::num_bigint::BigInt;
+use chrono::{DateTime, NaiveDate};
+use persistbench_model::json::{self, Origin};
+use persistbench_model::{Model, ScalarType, Type, Value};
+
+/// From 1970 to 2000, where PostgreSQL starts counting.
+const EPOCH_MICROS: i64 = 946_684_800_000_000;
+const EPOCH_DAYS_FROM_CE: i32 = 730_120;
+
+pub(super) type Field<'r> = Option<&'r [u8]>;
+
+/// The form in which a value arrives.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Wire {
+    Native(ScalarType),
+    /// As it is spelled in a document.
+    Text(ScalarType),
+    Json(Type),
+}
+
+impl Wire {
+    /// `None` if the bytes are not of this form.
+    pub(super) fn decode(self, model: &Model, field: Field) -> Option<Value> {
+        let Some(bytes) = field else { return Some(Value::Null) };
+        let text = |skipped: usize| std::str::from_utf8(bytes.get(skipped..)?).ok();
+        Some(match self {
+            Wire::Json(ty) => json::read(model, ty, text(1)?, Origin::Store).ok()?,
+            Wire::Text(ty) => Value::parse(text(0)?, ty).ok()?,
+            Wire::Native(ScalarType::Text | ScalarType::Enum) => Value::text(text(0)?),
+            Wire::Native(ScalarType::Json) => Value::Json(text(1)?.into()),
+            Wire::Native(ScalarType::Uuid) => Value::Uuid(uuid::Uuid::from_slice(bytes).ok()?),
+            Wire::Native(ScalarType::Bool) => Value::Bool(*bytes.first()? != 0),
+            Wire::Native(ScalarType::Int) => Value::Int(integer(bytes)?),
+            Wire::Native(ScalarType::Float) => Value::Float(f64::from_be_bytes(bytes.try_into().ok()?)),
+            Wire::Native(ScalarType::Decimal) => Value::decimal(numeric(bytes)?),
+            Wire::Native(ScalarType::Date) => {
+                let days = EPOCH_DAYS_FROM_CE.checked_add(integer(bytes)?.try_into().ok()?)?;
+                Value::Date(NaiveDate::from_num_days_from_ce_opt(days)?)
+            }
+            Wire::Native(ScalarType::Timestamp) => {
+                Value::Timestamp(DateTime::from_timestamp_micros(integer(bytes)?.checked_add(EPOCH_MICROS)?)?)
+            }
+        })
+    }
+}
+
+pub(super) fn integer(bytes: &[u8]) -> Option<i64> {
+    match bytes.len() {
+        4 => Some(i32::from_be_bytes(bytes.try_into().ok()?).into()),
+        _ => Some(i64::from_be_bytes(bytes.try_into().ok()?)),
+    }
+}
+
+/// Base 10,000 digits, after their count, the first one's weight, the sign and the scale to show.
+fn numeric(bytes: &[u8]) -> Option<BigDecimal> {
+    let mut words = bytes.as_chunks().0.iter().map(|word| i16::from_be_bytes(*word));
+    let (count, weight, sign, scale) = (words.next()?, words.next()?, words.next()?, words.next()?);
+    let magnitude = words.fold(BigInt::ZERO, |number, digit| number * 10_000u32 + digit);
+    let digits = match sign {
+        0 => magnitude,
+        0x4000 => -magnitude,
+        _ => return None,
+    };
+    Some(BigDecimal::new(digits, 4 * (i64::from(count) - i64::from(weight) - 1)).with_scale(scale.into()))
+}
+
+struct Cursor<'r>(&'r [u8]);
+
+impl<'r> Cursor<'r> {
+    fn word(&mut self) -> Option<i32> {
+        Some(i32::from_be_bytes(self.0.split_off(..4)?.try_into().ok()?))
+    }
+
+    fn field(&mut self) -> Option<Field<'r>> {
+        match usize::try_from(self.word()?) {
+            Ok(length) => self.0.split_off(..length).map(Some),
+            Err(_) => Some(None),
+        }
+    }
+}
+
+/// Calls `visit` with the fields of each record of a `record[]`.
+pub(super) fn for_each_record<'r>(
+    array: &'r [u8],
+    mut visit: impl FnMut(&[Field<'r>]) -> Option<()>,
+) -> Option<()> {
+    let mut array = Cursor(array);
+    let (dimensions, _flags, _element_type) = (array.word()?, array.word()?, array.word()?);
+    if dimensions == 0 {
+        return Some(());
+    }
+    let (length, _first_subscript) = (array.word()?, array.word()?);
+    let mut fields = Vec::new();
+    for _ in 0..length {
+        let mut record = Cursor(array.field()??);
+        fields.clear();
+        for _ in 0..record.word()? {
+            let _type = record.word()?;
+            fields.push(record.field()?);
+        }
+        visit(&fields)?;
+    }
+    Some(())
+}

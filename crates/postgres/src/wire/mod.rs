@@ -1,0 +1,11 @@
+//! Values to and from PostgreSQL's binary formats.
+
+mod decode;
+mod encode;
+mod rows;
+mod stitch;
+
+pub(crate) use decode::Wire;
+pub(crate) use encode::{Bound, Cell, copy_row};
+pub(crate) use rows::Shredder;
+pub(crate) use stitch::{Decoder, Part, Read, Source};

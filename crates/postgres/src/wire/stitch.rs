@@ -1,0 +1,186 @@
+//! The rows of a result to the rows of an answer, with every child put back in its owner.
+
+use foldhash::{HashMap, HashSet};
+use persistbench_model::eval::Row;
+use persistbench_model::{Model, Value};
+use sqlx::Row as _;
+use sqlx::postgres::PgRow;
+
+use super::decode::{Field, Wire, for_each_record, integer};
+
+/// How to build one value from the fields of a row or record. Numbers index those fields.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Read {
+    Constant(Value),
+    Field(usize, Wire),
+    Object(Vec<Read>),
+    /// Null unless that field is there.
+    IfPresent(usize, Box<Read>),
+    /// A list or, without a position, at most one object.
+    Children {
+        source: Source,
+        position: Option<usize>,
+        item: Box<Read>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Source {
+    /// A `record[]` in this field.
+    Nested(usize),
+    /// The rows of another part whose owner is the key in these fields.
+    Part { part: usize, key: Vec<usize> },
+}
+
+/// The rows of one table within a result.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub(crate) struct Part {
+    /// The result's column for each of this part's fields. A child's start with its owner's key.
+    pub columns: Vec<usize>,
+    /// For a part whose rows are the answer's, how to read each column.
+    pub answer: Option<Vec<Read>>,
+    /// A field that tells a repeated answer row from a new one.
+    pub identity: Option<usize>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Decoder {
+    pub parts: Vec<Part>,
+    /// The parts that a row belongs to, by the tag in its first column. With one entry there is no tag.
+    pub parts_by_tag: Vec<Vec<usize>>,
+    /// Whether `identity` is the row's rank in the answer.
+    pub ranked: bool,
+    /// Keeps each list item at its stored position, with nulls in the gaps that removals left.
+    pub keep_gaps: bool,
+}
+
+/// The fields of every row of a part, end to end.
+#[derive(Default)]
+struct Gathered<'r> {
+    fields: Vec<Field<'r>>,
+    /// Where each row starts, by the first field of its owner's key.
+    by_owner: HashMap<&'r [u8], Vec<usize>>,
+}
+
+struct Stitcher<'a, 'r> {
+    decoder: &'a Decoder,
+    model: &'a Model,
+    gathered: Vec<Gathered<'r>>,
+}
+
+fn field(row: &PgRow, column: usize) -> Field<'_> {
+    row.try_get_raw(column).ok()?.as_bytes().ok()
+}
+
+impl Decoder {
+    /// The answer, and the bytes of data that it came in. `None` if the rows are not what was asked for.
+    pub fn decode(&self, model: &Model, rows: &[PgRow]) -> Option<(Vec<Row>, u64)> {
+        let mut stitcher = Stitcher {
+            decoder: self,
+            model,
+            gathered: self.parts.iter().map(|_| Gathered::default()).collect(),
+        };
+        let mut answer_rows = Vec::new();
+        let mut seen = HashSet::default();
+        let mut bytes = 0;
+        let mut columns = Vec::new();
+        for row in rows {
+            columns.clear();
+            columns.extend((0..row.len()).map(|column| field(row, column)));
+            bytes += columns.iter().map(|field| 4 + field.map_or(0, <[u8]>::len)).sum::<usize>();
+            let tag = if self.parts_by_tag.len() > 1 { integer((*columns.first()?)?)? as usize } else { 0 };
+            for &index in self.parts_by_tag.get(tag)? {
+                let (part, gathered) = (&self.parts[index], &mut stitcher.gathered[index]);
+                let own = |field: usize| columns.get(*part.columns.get(field)?).copied().flatten();
+                let start = gathered.fields.len();
+                match (&part.answer, part.identity.and_then(own), own(0)) {
+                    (Some(_), Some(identity), _) if !seen.insert(identity) => continue,
+                    (Some(_), identity, _) => {
+                        answer_rows.push((identity.filter(|_| self.ranked), index, start))
+                    }
+                    (None, _, Some(owner)) => gathered.by_owner.entry(owner).or_default().push(start),
+                    // An outer join found no child.
+                    (None, _, None) => continue,
+                }
+                gathered.fields.extend((0..part.columns.len()).map(own));
+            }
+        }
+        // Big-endian ranks sort as bytes.
+        answer_rows.sort_by_key(|(rank, ..)| *rank);
+        let answer = answer_rows.into_iter().map(|(_, part, start)| {
+            let reads = self.parts[part].answer.iter().flatten();
+            reads.map(|read| stitcher.read(read, &stitcher.gathered[part].fields[start..])).collect()
+        });
+        Some((answer.collect::<Option<_>>()?, bytes as u64))
+    }
+}
+
+impl Stitcher<'_, '_> {
+    fn read(&self, read: &Read, fields: &[Field]) -> Option<Value> {
+        match read {
+            Read::Constant(value) => Some(value.clone()),
+            Read::Field(index, wire) => wire.decode(self.model, *fields.get(*index)?),
+            Read::Object(reads) => {
+                let mut values = Vec::with_capacity(reads.len());
+                for read in reads {
+                    values.push(self.read(read, fields)?);
+                }
+                Some(Value::Object(values))
+            }
+            Read::IfPresent(index, _) if fields.get(*index)?.is_none() => Some(Value::Null),
+            Read::IfPresent(_, inner) => self.read(inner, fields),
+            Read::Children { source, position, item } => {
+                let items = self.children(source, *position, item, fields)?;
+                Some(match position {
+                    None => items.into_iter().next().map_or(Value::Null, |(_, item)| item),
+                    Some(_) if self.decoder.keep_gaps => Value::List(with_gaps(items)?),
+                    Some(_) => Value::List(items.into_iter().map(|(_, item)| item).collect()),
+                })
+            }
+        }
+    }
+
+    /// In order, each with its position.
+    fn children(
+        &self,
+        source: &Source,
+        position: Option<usize>,
+        item: &Read,
+        owner: &[Field],
+    ) -> Option<Vec<(i64, Value)>> {
+        let position_in =
+            |fields: &[Field]| position.map_or(Some(0), |index| integer((*fields.get(index)?)?));
+        match source {
+            Source::Nested(index) => {
+                let mut items = Vec::new();
+                for_each_record((*owner.get(*index)?)?, |fields| {
+                    items.push((position_in(fields)?, self.read(item, fields)?));
+                    Some(())
+                })?;
+                items.sort_by_key(|(position, _)| *position);
+                Some(items)
+            }
+            Source::Part { part, key } => {
+                let gathered = &self.gathered[*part];
+                let starts = owner.get(*key.first()?)?.and_then(|first| gathered.by_owner.get(first));
+                let rows = starts.into_iter().flatten().map(|start| &gathered.fields[*start..]);
+                let owned = rows
+                    .filter(|row| key.iter().zip(*row).skip(1).all(|(index, field)| owner[*index] == *field));
+                let mut rows = owned.map(|row| Some((position_in(row)?, row))).collect::<Option<Vec<_>>>()?;
+                rows.sort_by_key(|(position, _)| *position);
+                // A join repeats each child for every row of its siblings.
+                rows.dedup_by_key(|(position, _)| *position);
+                rows.into_iter().map(|(position, row)| Some((position, self.read(item, row)?))).collect()
+            }
+        }
+    }
+}
+
+fn with_gaps(items: Vec<(i64, Value)>) -> Option<Vec<Value>> {
+    let mut list = Vec::with_capacity(items.len());
+    for (position, item) in items {
+        list.resize(position.try_into().ok()?, Value::Null);
+        list.push(item);
+    }
+    Some(list)
+}

@@ -1,0 +1,167 @@
+//! Appending in the server: the client supplies each item's rows, and the server says where they go.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use persistbench_model::{Item, ScalarType, Value, json};
+use sea_query::{ExprTrait, JoinType, Query};
+
+use super::update::Matched;
+use crate::compile::{Compiler, cell_name};
+use crate::mapping::{ColumnId, Link, Mapping, TableId};
+use crate::sql::{self, SqlType};
+use crate::wire::{Bound, Cell, Shredder};
+
+/// An append to a list in a child table. Numbers index the cells of its branch.
+pub(super) struct Appending<'a> {
+    pub link: &'a Link,
+    pub owner_key: Vec<usize>,
+    pub position: usize,
+}
+
+/// Parameters that carry the appended items.
+pub(super) enum Extra {
+    /// Always the first: one jsonb object, from each instance's id to an array of its item.
+    Documents(Item),
+    /// An array of instance ids, then one for each of these columns of the items' rows in `table`.
+    Rows { link: Link, item: Item, id: SqlType, table: TableId, columns: Vec<ColumnId> },
+}
+
+impl Extra {
+    fn width(&self) -> usize {
+        match self {
+            Extra::Documents(_) => 1,
+            Extra::Rows { columns, .. } => 1 + columns.len(),
+        }
+    }
+
+    pub fn bind(&self, shredder: Shredder, appended: &[(Value, Value)]) -> Vec<Bound> {
+        let Shredder { model, mapping } = shredder;
+        match self {
+            Extra::Documents(item) => {
+                let key = |id: &Value| {
+                    json::to_string(model, Item::Scalar(ScalarType::Text), &Value::text(id.to_string()))
+                };
+                let mut members = appended
+                    .iter()
+                    .map(|(id, value)| format!("{}:[{}]", key(id), json::to_string(model, *item, value)));
+                let object = Value::Json(format!("{{{}}}", members.join(",")).into());
+                vec![Bound::one(model, SqlType::Jsonb, Cell::Scalar(&object))]
+            }
+            Extra::Rows { link, item, id, table, columns } => {
+                // The client does not know the owner's key. Rows that carry it are marked with a stand-in.
+                let stand_in = vec![Cell::Text(""); mapping.owner_of(link).columns.len()];
+                let mut rows = Vec::new();
+                for (instance, value) in appended {
+                    shredder.child(link, &stand_in, 0, (*item, value), &mut |of, cells| {
+                        rows.extend((of == *table).then(|| (instance, cells.to_vec())));
+                    });
+                }
+                let inherited = inherited(mapping, link, &vec![0; stand_in.len()], 0);
+                let column = |column: &ColumnId| match inherited[table].contains_key(column) {
+                    true => {
+                        let carries = |cells: &[Cell]| {
+                            if cells[*column] == Cell::NULL {
+                                Cell::NULL
+                            } else {
+                                Cell::Scalar(&Value::Bool(true))
+                            }
+                        };
+                        Bound::array(model, SqlType::Bool, rows.iter().map(|(_, cells)| carries(cells)))
+                    }
+                    false => Bound::array(
+                        model,
+                        mapping[*table].columns[*column].ty,
+                        rows.iter().map(|(_, cells)| cells[*column]),
+                    ),
+                };
+                let instances =
+                    Bound::array(model, *id, rows.iter().map(|(instance, _)| Cell::Scalar(instance)));
+                std::iter::once(instances).chain(columns.iter().map(column)).collect()
+            }
+        }
+    }
+}
+
+/// For each table that an item can have rows in, the columns that come from the owner's key or the
+/// item's position, and the cell of each.
+fn inherited(
+    mapping: &Mapping,
+    link: &Link,
+    owner_key: &[usize],
+    position: usize,
+) -> BTreeMap<TableId, BTreeMap<ColumnId, usize>> {
+    let mut tables: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    tables
+        .entry(link.table)
+        .or_default()
+        .extend(mapping[link.table].position.map(|column| (column, position)));
+    let mut pending = vec![(link, owner_key.iter().copied().map(Some).collect_vec())];
+    while let Some((link, key)) = pending.pop() {
+        let known = tables.entry(link.table).or_default();
+        known.extend(
+            mapping
+                .owner_of(link)
+                .columns
+                .iter()
+                .zip(key)
+                .filter_map(|(column, cell)| Some((*column, cell?))),
+        );
+        let key = mapping[link.table].key.iter().map(|column| known.get(column).copied()).collect_vec();
+        pending.extend(mapping[link.table].content.links().into_iter().map(|link| (link, key.clone())));
+    }
+    tables
+}
+
+impl Appending<'_> {
+    /// A named INSERT for each table.
+    pub fn inserts(
+        &self,
+        compiler: &Compiler,
+        matched: &Matched,
+        source: &str,
+        extras: &mut Vec<Extra>,
+    ) -> Vec<(String, String)> {
+        let mapping = compiler.mapping;
+        let Some(&Extra::Documents(item)) = extras.first() else { return vec![] };
+        let (id, cell) = (matched.cells.0[matched.id].1, |cell: usize| sql::column(source, &cell_name(cell)));
+        let insert = |(table, inherited): (TableId, BTreeMap<ColumnId, usize>)| {
+            let definition = &mapping[table];
+            let alias = compiler.table_alias(table);
+            let first: usize = extras.iter().map(Extra::width).sum();
+            let mut given = Query::select()
+                .expr_as(sql::call("unnest", [compiler.array_input(first, id)]), "instance")
+                .take();
+            let (mut columns, mut values) = (Vec::new(), Vec::new());
+            for (index, column) in definition.columns.iter().enumerate() {
+                let mut bound = |ty| {
+                    columns.push(index);
+                    given.expr_as(
+                        sql::call("unnest", [compiler.array_input(first + columns.len(), ty)]),
+                        cell_name(index),
+                    );
+                    sql::column(&alias, &cell_name(index))
+                };
+                values.push(match inherited.get(&index) {
+                    // A table with several owners has rows that belong to another of them.
+                    Some(known) if column.nullable => sql::when(bound(SqlType::Bool), cell(*known), None),
+                    Some(known) => cell(*known),
+                    None => bound(column.ty),
+                });
+            }
+            extras.push(Extra::Rows { link: self.link.clone(), item, id, table, columns });
+            let on = sql::column(&alias, "instance").eq(cell(matched.id));
+            let rows = Query::select()
+                .exprs(values)
+                .from(source.to_string())
+                .join_subquery(JoinType::Join, given, alias, on)
+                .take();
+            let names = definition.columns.iter().map(|column| column.name.clone());
+            (
+                compiler.alias(&format!("insert_{}", definition.label)),
+                sql::insert(&definition.name, names, rows),
+            )
+        };
+        inherited(mapping, self.link, &self.owner_key, self.position).into_iter().map(insert).collect()
+    }
+}

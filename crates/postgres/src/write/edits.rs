@@ -1,0 +1,193 @@
+//! All of a write's changes to one table as one UPDATE: a statement cannot update a row twice.
+
+use itertools::Itertools;
+use sea_query::{Expr, ExprTrait, PostgresQueryBuilder, Query, SelectStatement, TableRef};
+
+use super::update::Matched;
+use crate::compile::{Cells, Compiler, cell_name};
+use crate::mapping::{ColumnId, TableId};
+use crate::sql::{self, SqlType};
+
+/// What one instance does to one row. Numbers index the cells of its branch.
+pub(super) struct RowEdit {
+    pub table: TableId,
+    pub key: Vec<usize>,
+    /// In a root table, the version that was read.
+    pub version: Option<usize>,
+    pub sets: Vec<Set>,
+    /// Whether no other instance of the branch has this row.
+    pub once: bool,
+}
+
+pub(super) struct Set {
+    pub column: ColumnId,
+    pub value: usize,
+    /// Where in the column's document; otherwise the whole column.
+    pub address: Option<usize>,
+    /// False where the field's object is absent.
+    pub guard: Option<usize>,
+}
+
+/// A column, and for a document which of the changes to it.
+type Target = (ColumnId, Option<usize>);
+
+/// The inputs of one target's change.
+struct Change {
+    column: ColumnId,
+    value: Expr,
+    address: Option<Expr>,
+    applies: Option<Expr>,
+}
+
+impl RowEdit {
+    fn targets(&self) -> impl Iterator<Item = (Target, &Set)> {
+        self.sets.iter().enumerate().map(|(index, set)| ((set.column, set.address.map(|_| index)), set))
+    }
+
+    /// For a write that needs nothing but the root row that it changes.
+    pub fn directly(&self, compiler: &Compiler, cells: &Cells, alias: &str, conditions: &[Expr]) -> String {
+        let cell = |cell: usize| cells.0[cell].0.clone();
+        let change = |set: &Set| Change {
+            column: set.column,
+            value: cell(set.value),
+            address: set.address.map(cell),
+            applies: set.guard.map(cell),
+        };
+        let mut update = updating(compiler, self.table, alias, self.sets.iter().map(change).collect(), false);
+        update.and_where(sql::all(conditions.to_vec())).returning_col("id").to_string(PostgresQueryBuilder)
+    }
+
+    /// Each edit comes with the name and the contents of its source. In a root table it returns the ids.
+    pub fn together(compiler: &Compiler, edits: &[(&str, &Matched, &RowEdit)], at_most_one: bool) -> String {
+        let first = edits[0].2;
+        let (id, table) = (first.table, &compiler.mapping[first.table]);
+        let merges = !(at_most_one || (edits.len() == 1 && first.once));
+        let targets = edits
+            .iter()
+            .flat_map(|(.., edit)| edit.targets().map(|(target, _)| target))
+            .unique()
+            .collect_vec();
+        let set_of = |edit: &'_ RowEdit, target: Target| edit.targets().position(|(own, _)| own == target);
+
+        // Each column of the union is given as a function of one edit and its source's cells.
+        let mut selects =
+            edits.iter().map(|(source, ..)| Query::select().from(source.to_string()).take()).collect_vec();
+        let mut width = 0;
+        let mut add = |value: &dyn Fn(&Matched, &RowEdit, &dyn Fn(usize) -> Expr) -> Expr| {
+            for (select, (source, matched, edit)) in selects.iter_mut().zip(edits) {
+                select.expr_as(
+                    value(matched, edit, &|cell| sql::column(source, &cell_name(cell))),
+                    cell_name(width),
+                );
+            }
+            width += 1;
+            sql::column("edit", &cell_name(width - 1))
+        };
+        let mut identity =
+            (0..table.key.len()).map(|part| add(&|_, edit, cell| cell(edit.key[part]))).collect_vec();
+        identity.extend(first.version.map(|_| add(&|_, edit, cell| cell(edit.version.unwrap_or(0)))));
+        let mut changes = Vec::new();
+        for &target in &targets {
+            let always = edits
+                .iter()
+                .all(|(.., edit)| set_of(edit, target).is_some_and(|set| edit.sets[set].guard.is_none()));
+            let mut part = |ty: SqlType, pick: fn(&Set) -> Option<usize>| {
+                add(&|_, edit, cell| {
+                    set_of(edit, target)
+                        .map_or(sql::null(ty), |set| pick(&edit.sets[set]).map_or(sql::raw("TRUE"), cell))
+                })
+            };
+            changes.push(Change {
+                column: target.0,
+                value: part(table.columns[target.0].ty, |set| Some(set.value)),
+                address: target.1.map(|_| part(SqlType::Path, |set| set.address)),
+                applies: (!always).then(|| part(SqlType::Bool, |set| set.guard)),
+            });
+        }
+        let instance = (merges && !changes.is_empty()).then(|| add(&|matched, _, cell| cell(matched.id)));
+        let mut source = sql::union_all(selects);
+        if merges {
+            source = merged(source, &identity, &mut changes, instance.as_slice());
+        }
+
+        let alias = compiler.table_alias(id);
+        let own = table
+            .key
+            .iter()
+            .copied()
+            .chain(table.root.map(|root| root.version))
+            .map(|column| compiler.column(id, &alias, column));
+        let found = sql::all(own.zip(identity).map(|(own, edited)| own.eq(edited)));
+        let mut update = updating(compiler, id, &alias, changes, merges);
+        update.from(TableRef::SubQuery(Box::new(source), "edit".into())).and_where(found);
+        if table.root.is_some() {
+            update.returning(Query::returning().expr(compiler.column(id, &alias, table.key[0])));
+        }
+        update.to_string(PostgresQueryBuilder)
+    }
+}
+
+/// One row for each row to change, with the same column names. A column takes the value of the instance
+/// with the lowest id; a document gets arrays of all its changes.
+fn merged(
+    edits: SelectStatement,
+    identity: &[Expr],
+    changes: &mut [Change],
+    by_instance: &[Expr],
+) -> SelectStatement {
+    let mut columns = identity.to_vec();
+    for change in changes {
+        let gathered =
+            |value: Expr| sql::ordered_aggregate("array_agg", value, by_instance, change.applies.clone());
+        match &change.address {
+            Some(address) => columns.extend([
+                gathered(change.value.clone()),
+                gathered(sql::cast(address.clone(), SqlType::Text)),
+            ]),
+            None => columns.push(sql::subscript(gathered(change.value.clone()), "1")),
+        }
+        columns.extend(change.applies.clone().map(|applies| sql::call("bool_or", [applies])));
+    }
+    let mut select = Query::select();
+    for (index, column) in columns.into_iter().enumerate() {
+        select.expr_as(column, cell_name(index));
+    }
+    select.from_subquery(edits, "edit").add_group_by(identity.to_vec()).take()
+}
+
+/// UPDATE and SET, which bumps the version in a root table.
+fn updating(
+    compiler: &Compiler,
+    id: TableId,
+    alias: &str,
+    changes: Vec<Change>,
+    merged: bool,
+) -> sea_query::UpdateStatement {
+    let table = &compiler.mapping[id];
+    let mut values: Vec<(ColumnId, Expr)> = Vec::new();
+    for Change { column, value, address, applies } in changes {
+        let earlier =
+            values.iter().position(|(known, _)| *known == column).map(|index| values.remove(index).1);
+        let old = earlier.unwrap_or_else(|| compiler.column(id, alias, column));
+        let new = match (address, applies) {
+            (Some(addresses), _) if merged => sql::jsonb_set_each(old, addresses, value),
+            (Some(address), None) => sql::call("jsonb_set", [old, address, value]),
+            // With an empty path it changes nothing.
+            (Some(address), Some(_)) => {
+                let [address, value] = [(address, "{}"), (value, "null")]
+                    .map(|(given, idle)| sql::call("coalesce", [given, sql::text(idle)]));
+                sql::call("jsonb_set", [old, address, value])
+            }
+            (None, Some(applies)) => sql::when(applies, value, Some(old)),
+            (None, None) => value,
+        };
+        values.push((column, new));
+    }
+    values.extend(
+        table.root.map(|root| (root.version, compiler.column(id, alias, root.version).add(sql::integer(1)))),
+    );
+    let mut update = Query::update();
+    update.table(sql::aliased(&table.name, alias));
+    update.values(values.into_iter().map(|(column, value)| (table.columns[column].name.clone(), value)));
+    update
+}

@@ -1,0 +1,14 @@
+//! Writes as SQL. Each is one statement, and so one transaction.
+//!
+//! An aggregate's root row is changed first, and only if its version is still the one that was read.
+//! The rest of the statement depends on that, so a concurrent writer is seen and never overwritten.
+
+mod append;
+mod edits;
+mod gaps;
+mod save;
+mod update;
+
+pub(crate) use gaps::{close_gaps, keep_positions};
+pub(crate) use save::{Save, SaveForm};
+pub(crate) use update::Updating;

@@ -1,0 +1,247 @@
+//! Saves aggregates by their rows: those that are new, changed or gone, all in one statement.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use persistbench_model::Value;
+use persistbench_record::Coupling;
+use sea_query::{Expr, ExprTrait, PostgresQueryBuilder, Query, SelectStatement, TableRef};
+
+use crate::compile::{Compiler, Input, Spelling, cell_name};
+use crate::mapping::{ColumnId, Mapping, TableId};
+use crate::sql::{self, SqlType};
+use crate::wire::{Bound, Cell, Shredder};
+
+type Rows<'a> = BTreeMap<(TableId, Vec<Cell<'a>>), Vec<Cell<'a>>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Verb {
+    Update,
+    Delete,
+    Insert,
+}
+
+#[derive(Default)]
+struct Step<'a> {
+    changed: BTreeSet<ColumnId>,
+    /// Each with the version that was read, which matters in a root table.
+    rows: Vec<(Vec<Cell<'a>>, i32)>,
+}
+
+pub(crate) struct Save<'a> {
+    shredder: Shredder<'a>,
+    steps: BTreeMap<(Verb, TableId), Step<'a>>,
+    /// How many aggregates must pass the version check, or be inserted.
+    pub aggregates: usize,
+}
+
+/// All that the statement's text depends on.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SaveForm(Vec<StepForm>);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct StepForm {
+    verb: Verb,
+    table: TableId,
+    /// The key first, unless it is an insert.
+    columns: Vec<ColumnId>,
+    checks_version: bool,
+    /// One row is bound as scalars, which lets the server keep a plan for it.
+    one_row: bool,
+}
+
+impl<'a> Save<'a> {
+    pub fn new(shredder: Shredder<'a>) -> Save<'a> {
+        Save { shredder, steps: BTreeMap::new(), aggregates: 0 }
+    }
+
+    fn step(&mut self, verb: Verb, table: TableId) -> &mut Step<'a> {
+        self.steps.entry((verb, table)).or_default()
+    }
+
+    /// Names every table that the aggregate could have rows in, so that all its inserts are one statement.
+    pub fn insert(&mut self, aggregate: usize, value: &'a Value) {
+        let mapping = self.shredder.mapping;
+        let mut tables = vec![mapping.roots[aggregate]];
+        while let Some(table) = tables.pop() {
+            self.step(Verb::Insert, table);
+            tables.extend(mapping[table].content.links().into_iter().map(|link| link.table));
+        }
+        self.aggregates += 1;
+        self.shredder.aggregate(aggregate, value, 1, &mut |table, cells| {
+            self.step(Verb::Insert, table).rows.push((cells.to_vec(), 0))
+        });
+    }
+
+    /// `before` and `after` each come with their version; without `after` the aggregate is deleted.
+    pub fn change(&mut self, aggregate: usize, before: (&'a Value, i32), after: Option<(&'a Value, i32)>) {
+        let (mapping, seen) = (self.shredder.mapping, before.1);
+        self.aggregates += 1;
+        let mut old = self.rows(aggregate, before);
+        let Some(after) = after else {
+            // The foreign keys cascade.
+            let root = mapping.roots[aggregate];
+            self.step(Verb::Delete, root)
+                .rows
+                .extend(old.into_iter().filter(|((table, _), _)| *table == root).map(|(_, row)| (row, seen)));
+            return;
+        };
+        for (key, row) in self.rows(aggregate, after) {
+            let table = key.0;
+            let Some(was) = old.remove(&key) else {
+                self.step(Verb::Insert, table).rows.push((row, seen));
+                continue;
+            };
+            let differing = (0..row.len()).filter(|column| row[*column] != was[*column]);
+            let changed = differing.chain(mapping[table].root.map(|root| root.version)).collect_vec();
+            if !changed.is_empty() {
+                let step = self.step(Verb::Update, table);
+                step.changed.extend(changed);
+                step.rows.push((row, seen));
+            }
+        }
+        for ((table, _), row) in old {
+            self.step(Verb::Delete, table).rows.push((row, seen));
+        }
+    }
+
+    fn rows(&self, aggregate: usize, (value, version): (&'a Value, i32)) -> Rows<'a> {
+        let mut rows = Rows::new();
+        self.shredder.aggregate(aggregate, value, version, &mut |table, cells| {
+            rows.insert(
+                (table, self.shredder.mapping[table].key.iter().map(|column| cells[*column]).collect()),
+                cells.to_vec(),
+            );
+        });
+        rows
+    }
+
+    pub fn finish(self) -> (SaveForm, Vec<Bound>) {
+        let Shredder { model, mapping } = self.shredder;
+        let inserts_aggregate =
+            self.steps.keys().any(|(verb, table)| *verb == Verb::Insert && mapping[*table].root.is_some());
+        let (mut forms, mut bounds) = (Vec::new(), Vec::new());
+        for ((verb, id), step) in
+            self.steps.into_iter().sorted_by_key(|((_, table), _)| mapping[*table].root.is_none())
+        {
+            let table = &mapping[id];
+            let form = StepForm {
+                verb,
+                table: id,
+                columns: match verb {
+                    Verb::Insert => (0..table.columns.len()).collect(),
+                    _ => table.key.iter().copied().chain(step.changed).collect(),
+                },
+                checks_version: table.root.is_some() && verb != Verb::Insert,
+                one_row: step.rows.len() == 1 && (table.root.is_some() || !inserts_aggregate),
+            };
+            for (column, ty) in form.inputs(mapping) {
+                let mut cells = step
+                    .rows
+                    .iter()
+                    .map(|(row, seen)| column.map_or(Cell::Int4(*seen), |column| row[column]));
+                bounds.push(match form.one_row {
+                    true => Bound::one(model, ty, cells.next().unwrap_or(Cell::NULL)),
+                    false => Bound::array(model, ty, cells),
+                });
+            }
+            forms.push(form);
+        }
+        (SaveForm(forms), bounds)
+    }
+}
+
+impl StepForm {
+    /// `None` is the version that was read.
+    fn inputs(&self, mapping: &Mapping) -> Vec<(Option<ColumnId>, SqlType)> {
+        let columns =
+            self.columns.iter().map(|column| (Some(*column), mapping[self.table].columns[*column].ty));
+        columns.chain(self.checks_version.then_some((None, SqlType::Int4))).collect()
+    }
+
+    fn sql(&self, compiler: &Compiler, mut rows: SelectStatement, values: Vec<Expr>) -> String {
+        let table = &compiler.mapping[self.table];
+        let alias = compiler.table_alias(self.table);
+        let own = |column: &ColumnId| compiler.column(self.table, &alias, *column);
+        let name = |column: &ColumnId| table.columns[*column].name.clone();
+        let version = table.root.filter(|_| self.checks_version).map(|root| root.version);
+        let returning = if table.root.is_some() { " RETURNING 1" } else { "" };
+        self.columns.iter().for_each(|column| drop(own(column)));
+        let statement = match self.verb {
+            Verb::Insert => {
+                sql::insert(&table.name, self.columns.iter().map(name), rows.exprs(values).take())
+            }
+            Verb::Delete => {
+                let key = Expr::tuple(self.columns.iter().chain(&version).map(own));
+                let mut delete = Query::delete();
+                delete
+                    .from_table(sql::aliased(&table.name, &alias))
+                    .and_where(key.in_subquery(rows.exprs(values).take()));
+                delete.to_string(PostgresQueryBuilder)
+            }
+            Verb::Update => {
+                let given = |index: usize| sql::column("given", &cell_name(index));
+                let last = values.len() - 1;
+                for (index, value) in values.into_iter().enumerate() {
+                    rows.expr_as(value, cell_name(index));
+                }
+                let found = table.key.iter().enumerate().map(|(index, column)| own(column).eq(given(index)));
+                let mut update = Query::update();
+                update
+                    .table(sql::aliased(&table.name, &alias))
+                    .from(TableRef::SubQuery(Box::new(rows), "given".into()));
+                update.values(
+                    self.columns
+                        .iter()
+                        .enumerate()
+                        .skip(table.key.len())
+                        .map(|(index, column)| (name(column), given(index))),
+                );
+                update.and_where(sql::all(found.chain(version.map(|version| own(&version).eq(given(last))))));
+                update.to_string(PostgresQueryBuilder)
+            }
+        };
+        statement + returning
+    }
+}
+
+impl SaveForm {
+    /// That of inserting any one aggregate of this type.
+    pub fn insert(shredder: Shredder, aggregate: usize) -> SaveForm {
+        let mut save = Save::new(shredder);
+        save.insert(aggregate, &Value::Null);
+        save.finish().0
+    }
+
+    /// Returns a row for each aggregate that it saved.
+    pub fn sql(&self, shredder: Shredder) -> (String, Coupling) {
+        let Shredder { model, mapping } = shredder;
+        let spelling = Spelling::default();
+        let compiler = Compiler::new(model, mapping, &spelling);
+        let checked = self.0.iter().any(|step| step.checks_version);
+        let (mut named, mut roots, mut inputs) = (Vec::new(), Vec::new(), 0..);
+        for step in &self.0 {
+            let value = |((_, ty), input)| match step.one_row {
+                true => compiler.input(Input::Extra(input), ty),
+                false => sql::call("unnest", [compiler.array_input(input, ty)]),
+            };
+            let values = step.inputs(mapping).into_iter().zip(&mut inputs).map(value).collect();
+            let is_root = mapping[step.table].root.is_some();
+            let mut rows = Query::select();
+            if checked && !is_root {
+                rows.and_where(Expr::exists(sql::union_all(roots.clone())));
+            }
+            let name =
+                compiler.alias(&format!("{:?}_{}", step.verb, mapping[step.table].label).to_lowercase());
+            if is_root {
+                roots.push(Query::select().expr(sql::integer(1)).from(name.clone()).take());
+            }
+            named.push((name, step.sql(&compiler, rows, values)));
+        }
+        let sql = match &named[..] {
+            [(_, only)] => sql::with(&[], only),
+            _ => sql::with(&named, &sql::union_all(roots).to_string(PostgresQueryBuilder)),
+        };
+        (sql, compiler.finish().1)
+    }
+}
