@@ -2,12 +2,14 @@
 
 use itertools::Itertools;
 use persistbench_model::eval::{self, Novelty};
-use persistbench_model::{Action, Arguments, Dataset, Operation};
+use persistbench_model::{Action, Arguments, Dataset, Operation, Value};
 use persistbench_record::{Mismatch, Statement};
 use persistbench_store::{Changed, Counters, Execution, Prepared, Request, Store, StoreError, Stored};
 
 use crate::cases::Case;
 use crate::verify;
+
+const MOST_JOINED_ROWS: f64 = 2e6;
 
 /// Why a cell has no timing.
 #[derive(Debug)]
@@ -65,6 +67,7 @@ impl Referee<'_> {
         let model = self.dataset.model();
         let mut played = Vec::new();
         for case in hand {
+            self.refuse_explosive_join(case)?;
             let change = |stored: &Stored| self.change(case, stored);
             let (mut execution, counters) = match counted {
                 true => self.prepared.count(&request(case, &change)).await?,
@@ -93,6 +96,16 @@ impl Referee<'_> {
                 .await?;
         }
         Ok(played)
+    }
+
+    fn refuse_explosive_join(&self, case: &Case) -> Result<(), StoreError> {
+        let rows = || case.rows.iter().map(|row| row.iter().map(joined_rows).product::<f64>()).sum::<f64>();
+        match self.prepared.joins_lists().then(rows) {
+            Some(rows) if rows > MOST_JOINED_ROWS => Err(StoreError::Unsupported(format!(
+                "one join would multiply the lists into {rows:.0} rows, and the limit is {MOST_JOINED_ROWS}"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// The application's part in load-change-save. It works on what was loaded, so a wrong load shows.
@@ -127,4 +140,11 @@ impl Referee<'_> {
 
 fn request<'a>(case: &'a Case, change: &'a dyn Fn(&Stored) -> Changed) -> Request<'a> {
     Request { arguments: &case.arguments, new_objects: &case.new_objects, change }
+}
+
+fn joined_rows(value: &Value) -> f64 {
+    match value {
+        Value::List(items) => items.iter().map(joined_rows).sum::<f64>().max(1.0),
+        other => other.parts().iter().map(joined_rows).product(),
+    }
 }

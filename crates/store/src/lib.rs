@@ -91,6 +91,9 @@ pub trait Prepared {
     async fn explain(&self, request: &Request) -> Result<Vec<Statement>>;
 
     fn coupling(&self) -> Coupling;
+
+    /// Whether it gets every list in one join, and so a row for each combination of their items.
+    fn joins_lists(&self) -> bool;
 }
 
 /// What the application would have in hand for one execution.

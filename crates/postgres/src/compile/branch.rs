@@ -36,8 +36,6 @@ struct Row {
     matching: Vec<(ColumnId, Expr)>,
     /// Whether those values can stand for the columns without a join: a foreign key says the row exists.
     implied: bool,
-    /// Its document, once unpacked.
-    unpacked: Option<Expr>,
 }
 
 /// Where a value of the model is found.
@@ -91,10 +89,11 @@ pub(crate) struct Branch<'a> {
     pub top: NodeId,
     pub instance: NodeId,
     roots: Option<Vec<NodeId>>,
-    /// Each `->` on a compressed or out-of-line document fetches it again, so one that is read more
-    /// than once is unpacked first. An index serves only the stored column.
-    pub unpack: bool,
-    pub document_reads: usize,
+    /// Conditions on the first table as it is stored, which an index can serve.
+    pub(super) stored_conditions: Vec<Expr>,
+    /// Each `->` on a compressed or out-of-line document fetches it again. One that is read more than
+    /// once after those conditions is unpacked first.
+    pub(super) document_reads: usize,
     /// Whether to work out the address of each place inside a document.
     pub addresses: bool,
 }
@@ -109,7 +108,7 @@ impl<'a> Branch<'a> {
             top: NodeId(0),
             instance: NodeId(0),
             roots: None,
-            unpack: false,
+            stored_conditions: vec![],
             document_reads: 0,
             addresses: false,
         };
@@ -157,7 +156,7 @@ impl<'a> Branch<'a> {
         matching: Vec<(ColumnId, Expr)>,
         implied: bool,
     ) -> RowId {
-        self.rows.push(Row { table, level, alias: None, join, matching, implied, unpacked: None });
+        self.rows.push(Row { table, level, alias: None, join, matching, implied });
         RowId(self.rows.len() - 1)
     }
 
@@ -318,12 +317,10 @@ impl<'a> Branch<'a> {
     }
 
     pub(super) fn lateral(&mut self, select: SelectStatement, label: &str) -> String {
-        self.lateral_at(self.levels.len() - 1, select, label)
-    }
-
-    fn lateral_at(&mut self, level: usize, select: SelectStatement, label: &str) -> String {
         let alias = self.compiler.alias(&crate::mapping::snake_case(label));
-        self.levels[level].sources.push(Source::Lateral { select, alias: alias.clone() });
+        self.levels.last_mut().into_iter().for_each(|level| {
+            level.sources.push(Source::Lateral { select: select.clone(), alias: alias.clone() })
+        });
         alias
     }
 
@@ -347,8 +344,10 @@ impl<'a> Branch<'a> {
     pub(super) fn extract(&mut self, json: &JsonSpot, last: &str) -> Expr {
         let base = match &json.base {
             Some(base) => base.value.clone(),
-            None if json.steps.is_empty() => self.column(json.row, json.column),
-            None => self.document(json.row, json.column),
+            None => {
+                self.document_reads += usize::from(!json.steps.is_empty());
+                self.column(json.row, json.column)
+            }
         };
         let Some((step, before)) = json.steps.split_last() else {
             return if last == "->" { base } else { sql::binary(base, "#>>", sql::text("{}")) };
@@ -357,25 +356,6 @@ impl<'a> Branch<'a> {
         let before: String =
             before.iter().map(|step| format!(" -> {}", sql::render(&sql::text(step)))).collect();
         Expr::cust(format!("{}{before} {last} {}", sql::operand(&base), sql::render(&sql::text(step))))
-    }
-
-    fn document(&mut self, row: RowId, column: ColumnId) -> Expr {
-        let stored = self.column(row, column);
-        let whole_row = matches!(self.compiler.mapping[self.table_of(row)].content, Slot::Json(_));
-        if !whole_row || self.rows[row.0].implied {
-            return stored;
-        }
-        self.document_reads += 1;
-        if self.unpack && self.rows[row.0].unpacked.is_none() {
-            // OFFSET 0 keeps the planner from copying the expression into each use.
-            let select = Query::select()
-                .expr_as(sql::binary(stored.clone(), "||", sql::text("{}")), "data")
-                .offset(0)
-                .take();
-            let alias = self.lateral_at(self.rows[row.0].level, select, "unpacked");
-            self.rows[row.0].unpacked = Some(sql::column(&alias, "data"));
-        }
-        self.rows[row.0].unpacked.clone().filter(|_| self.unpack).unwrap_or(stored)
     }
 
     /// A spot's path from its column's value, as `text[]`.
@@ -451,28 +431,64 @@ impl<'a> Branch<'a> {
         self.levels.push(Level::default());
         let filled = fill(self);
         let level = self.levels.pop().unwrap_or_default();
-        (level.select(self.compiler), filled)
+        (level.select(self.compiler, None, &[]), filled)
     }
 
-    /// The alias and conditions of a branch that reads nothing but its first table.
-    pub fn lone_table(&self) -> Option<(&str, &[Expr])> {
+    /// The alias and condition of a branch that reads nothing but its first table.
+    pub fn lone_table(&self) -> Option<(&str, Expr)> {
+        let conditions = self.stored_conditions.iter().chain(&self.levels[0].conditions).cloned();
         match &self.levels[0].sources[..] {
-            [Source::Table { alias, .. }] => Some((alias, &self.levels[0].conditions)),
+            [Source::Table { alias, .. }] if self.unpacked().is_none() => Some((alias, sql::all(conditions))),
             _ => None,
         }
     }
 
     /// The branch's FROM and WHERE, once everything that it needs has been asked for.
     pub fn select(&self) -> SelectStatement {
-        self.levels[0].select(self.compiler)
+        let level = &self.levels[0];
+        match self.unpacked() {
+            Some(unpacked) => level.select(self.compiler, Some(unpacked), &[]),
+            None => level.select(self.compiler, None, &self.stored_conditions),
+        }
+    }
+
+    /// The first table with its document unpacked, where that pays.
+    fn unpacked(&self) -> Option<SelectStatement> {
+        let (table, alias) = (&self.compiler.mapping[self.rows[0].table], self.rows[0].alias.as_ref()?);
+        let Slot::Json(document) = table.content else { return None };
+        if self.document_reads < 2 {
+            return None;
+        }
+        let mut select = Query::select();
+        for (index, column) in table.columns.iter().enumerate() {
+            let stored = sql::column(alias, &column.name);
+            match index == document {
+                true => select.expr_as(sql::binary(stored, "||", sql::text("{}")), column.name.clone()),
+                false => select.expr(stored),
+            };
+        }
+        select.and_where_option(
+            (!self.stored_conditions.is_empty()).then(|| sql::all(self.stored_conditions.clone())),
+        );
+        // OFFSET 0 keeps the planner from copying the expression into each use.
+        Some(select.from_as(table.name.clone(), alias.clone()).offset(0).take())
     }
 }
 
 impl Level {
-    fn select(&self, compiler: &Compiler) -> SelectStatement {
+    /// `first` stands in for the first table.
+    fn select(
+        &self,
+        compiler: &Compiler,
+        mut first: Option<SelectStatement>,
+        earlier: &[Expr],
+    ) -> SelectStatement {
         let mut select = Query::select();
         for (index, source) in self.sources.iter().enumerate() {
             match (source, index) {
+                (Source::Table { alias, .. }, 0) if let Some(first) = first.take() => {
+                    select.from_subquery(first, alias.clone())
+                }
                 (Source::Table { table, alias, .. }, 0) => {
                     select.from_as(compiler.mapping[*table].name.clone(), alias.clone())
                 }
@@ -487,8 +503,8 @@ impl Level {
                 }
             };
         }
-        if !self.conditions.is_empty() {
-            select.and_where(sql::all(self.conditions.iter().cloned()));
+        if !(earlier.is_empty() && self.conditions.is_empty()) {
+            select.and_where(sql::all(earlier.iter().chain(&self.conditions).cloned()));
         }
         select
     }

@@ -72,21 +72,16 @@ impl<'a> Compiler<'a> {
                 None => scans.push((scan, vec![inside])),
             }
         }
-        let build = |scan: &Scan, inside: &[Vec<usize>], unpack| {
+        let build = |(scan, inside): (Scan, Vec<Vec<usize>>)| {
             let mut branch = Branch::new(self, scan.table);
-            (branch.unpack, branch.addresses) = (unpack, needs.addresses);
-            let present = branch.reach(scan, inside, needs.up);
+            branch.addresses = needs.addresses;
+            let present = branch.reach(&scan, &inside, needs.up);
             branch.filter(filter);
             present.into_iter().for_each(|present| branch.restrict(present));
             let finished = finish(&mut branch);
             (branch, finished)
         };
-        (scans.iter())
-            .map(|(scan, inside)| {
-                let reads = self.trial(|| build(scan, inside, false).0.document_reads);
-                build(scan, inside, reads > 1)
-            })
-            .collect()
+        scans.into_iter().map(build).collect()
     }
 
     /// The scan that reaches a place, and the rest of the route if that goes on inside a document.
@@ -205,23 +200,26 @@ impl Branch<'_> {
         any_optional
     }
 
-    /// One test of a stored document comes before it is unpacked, where that is likely to spare most of them.
+    /// Tests of a stored document come before it is unpacked if they cost no reading of it, or one
+    /// reading that is likely to spare most of the rest.
     fn filter(&mut self, filter: Option<&model::Expr>) {
         let conjuncts = filter.map(model::Expr::conjuncts).unwrap_or_default();
-        let mut stored_test_left = true;
+        let in_document = matches!(self.spot(self.top), Spot::Json(_));
+        let mut readings_left = 1;
         for conjunct in &conjuncts {
+            let before = self.document_reads;
+            let condition = self.condition(conjunct, self.instance);
+            let readings = self.document_reads - before;
+            let on_top =
+                conjunct.paths().iter().all(|path| path.anchor == Anchor::Root || self.instance == self.top);
             let selective =
                 conjuncts.len() == 1 || matches!(conjunct.as_bound(), Some((_, CompareOp::Eq, _)));
-            let on_top = |path: &Path| path.anchor == Anchor::Root || self.instance == self.top;
-            let on_stored =
-                stored_test_left && selective && matches!(&conjunct.paths()[..], [path] if on_top(path));
-            let (unpack, reads) = (self.unpack, self.document_reads);
-            self.unpack &= !on_stored;
-            let condition = self.condition(conjunct, self.instance);
-            self.restrict(condition);
-            if on_stored {
-                stored_test_left = self.document_reads == reads;
-                (self.unpack, self.document_reads) = (unpack, reads);
+            if in_document && on_top && (readings == 0 || (selective && readings <= readings_left)) {
+                readings_left -= readings;
+                self.document_reads = before;
+                self.stored_conditions.push(condition);
+            } else {
+                self.restrict(condition);
             }
         }
     }

@@ -147,14 +147,6 @@ impl<'a> Compiler<'a> {
         self.state.borrow_mut().json_paths.insert(path);
     }
 
-    /// Runs `attempt` and forgets the names and parameters that it took.
-    fn trial<T>(&self, attempt: impl FnOnce() -> T) -> T {
-        let before = self.state.borrow().clone();
-        let outcome = attempt();
-        self.state.replace(before);
-        outcome
-    }
-
     pub fn finish(&self) -> (Inputs, Coupling) {
         let state = self.state.take();
         let coupling = Coupling {

@@ -6,7 +6,7 @@ use persistbench_record::Coupling;
 use sea_query::{Expr, ExprTrait, JoinType, NullOrdering, Order, PostgresQueryBuilder, SelectStatement};
 
 use super::expression::Term;
-use super::fetch::{ChildRows, Fetched};
+use super::fetch::Fetched;
 use super::{Branch, Cells, Compiler, FetchShape, Inputs, Needs, Union, cell_name};
 use crate::sql::{self, SqlType};
 use crate::wire::{Decoder, Part, Read, Wire};
@@ -280,15 +280,6 @@ impl<'a> Compiler<'a> {
             reads.iter_mut().for_each(|read| read.renumber(first + 1));
             decoder.parts.push(Part { columns: vec![], answer: Some(reads), identity });
             decoder.parts.extend(children.iter().map(|_| Part::default()));
-            let join = |select: &mut SelectStatement, kind: JoinType, child: &ChildRows| {
-                let owner = child.owner.map_or(&cells, |owner| &children[owner].cells);
-                let on = self.link_condition(
-                    child.link,
-                    &child.alias,
-                    child.owner_key.iter().map(|cell| owner.0[*cell].0.clone()),
-                );
-                select.join_as(kind, self.mapping[child.link.table].name.clone(), child.alias.clone(), on);
-            };
             let all_cells =
                 std::iter::once(&cells).chain(children.iter().map(|child| &child.cells)).collect_vec();
             let mut add = |select: SelectStatement, parts: Vec<usize>| {
@@ -302,17 +293,44 @@ impl<'a> Compiler<'a> {
             };
             if shape == FetchShape::Join {
                 let mut select = from;
-                children.iter().for_each(|child| join(&mut select, JoinType::LeftJoin, child));
+                for child in children {
+                    let owner = all_cells[child.owner.map_or(0, |owner| owner + 1)];
+                    let on = self.link_condition(
+                        child.link,
+                        &child.alias,
+                        child.owner_key.iter().map(|cell| owner.0[*cell].0.clone()),
+                    );
+                    select.join_as(
+                        JoinType::LeftJoin,
+                        self.mapping[child.link.table].name.clone(),
+                        child.alias.clone(),
+                        on,
+                    );
+                }
                 add(select, (0..all_cells.len()).collect());
                 continue;
             }
-            add(from.clone(), vec![0]);
-            for index in 0..children.len() {
-                let chain = std::iter::successors(Some(index), |index| children[*index].owner).collect_vec();
-                let mut select = from.clone();
-                chain.into_iter().rev().for_each(|link| join(&mut select, JoinType::Join, &children[link]));
-                add(select, vec![index + 1]);
+            // IN, not JOIN: with no statistics for a WITH query, the planner would hash the child table.
+            let mut selects = vec![from];
+            for child in children {
+                let (owner, table) =
+                    (child.owner.map_or(0, |owner| owner + 1), &self.mapping[child.link.table]);
+                let keys = selects[owner]
+                    .clone()
+                    .exprs(child.owner_key.iter().map(|cell| all_cells[owner].0[*cell].0.clone()))
+                    .take();
+                let link = Expr::tuple(
+                    child.cells.0.iter().take(child.owner_key.len()).map(|(column, _)| column.clone()),
+                );
+                let mut select = sea_query::Query::select();
+                select.from_as(table.name.clone(), child.alias.clone()).and_where(link.in_subquery(keys));
+                let place = self.mapping.discriminator(child.link);
+                select.and_where_option(place.map(|(column, place)| {
+                    self.column(child.link.table, &child.alias, column).eq(sql::text(place))
+                }));
+                selects.push(select);
             }
+            selects.into_iter().enumerate().for_each(|(part, select)| add(select, vec![part]));
         }
         self.reading(&named, &union.select(false).to_string(PostgresQueryBuilder), decoder)
     }

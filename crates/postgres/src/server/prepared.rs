@@ -197,6 +197,10 @@ impl Prepared for PgPrepared<'_> {
         Ok(statements)
     }
 
+    fn joins_lists(&self) -> bool {
+        matches!(&self.compiled, Compiled::Query(reading) if reading.decoder.parts_by_tag.iter().any(|parts| parts.len() > 1))
+    }
+
     fn coupling(&self) -> Coupling {
         match &self.compiled {
             Compiled::Query(reading) | Compiled::LoadAndSave(reading) => reading.coupling,

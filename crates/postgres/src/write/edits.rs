@@ -45,7 +45,7 @@ impl RowEdit {
     }
 
     /// For a write that needs nothing but the root row that it changes.
-    pub fn directly(&self, compiler: &Compiler, cells: &Cells, alias: &str, conditions: &[Expr]) -> String {
+    pub fn directly(&self, compiler: &Compiler, cells: &Cells, alias: &str, condition: Expr) -> String {
         let cell = |cell: usize| cells.0[cell].0.clone();
         let change = |set: &Set| Change {
             column: set.column,
@@ -54,7 +54,7 @@ impl RowEdit {
             applies: set.guard.map(cell),
         };
         let mut update = updating(compiler, self.table, alias, self.sets.iter().map(change).collect(), false);
-        update.and_where(sql::all(conditions.to_vec())).returning_col("id").to_string(PostgresQueryBuilder)
+        update.and_where(condition).returning_col("id").to_string(PostgresQueryBuilder)
     }
 
     /// Each edit comes with the name and the contents of its source. In a root table it returns the ids.

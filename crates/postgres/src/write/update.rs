@@ -76,9 +76,7 @@ fn delete_sql<'a>(compiler: &'a Compiler<'a>, write: &Write) -> String {
     let name = &compiler.mapping[branch.table_of(branch.row_of(branch.top))].name;
     let mut delete = Query::delete();
     match branch.lone_table() {
-        Some((alias, conditions)) => {
-            delete.from_table(sql::aliased(name, alias)).and_where(sql::all(conditions.to_vec()))
-        }
+        Some((alias, condition)) => delete.from_table(sql::aliased(name, alias)).and_where(condition),
         None => delete
             .from_table(name.clone())
             .and_where(Expr::col("id").in_subquery(branch.select().expr(id).take())),
@@ -122,11 +120,11 @@ fn update_sql<'a>(
         extras.extend(item.map(Extra::Documents));
     }
     if let [(branch, matched)] = &branches[..]
-        && let (Some((alias, conditions)), [(_, edit)]) = (branch.lone_table(), &matched.rows[..])
+        && let (Some((alias, condition)), [(_, edit)]) = (branch.lone_table(), &matched.rows[..])
         && matched.removals.is_empty()
         && matched.appending.is_none()
     {
-        return sql::with(&[], &edit.directly(compiler, &matched.cells, alias, conditions));
+        return sql::with(&[], &edit.directly(compiler, &matched.cells, alias, condition));
     }
 
     let mut named = Vec::new();

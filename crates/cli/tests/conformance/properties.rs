@@ -1,0 +1,28 @@
+//! Random models, data and operations. `PERSISTBENCH_TEST_SEEDS=100..900` tries others.
+
+use crate::support::Fixture;
+use crate::{EXECUTIONS, conform, random};
+
+async fn check_seeds(part: u64) {
+    let seeds = std::env::var("PERSISTBENCH_TEST_SEEDS").unwrap_or("0..24".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let (mut fruitful, mut executions) = (0, 0);
+    for seed in (first.parse::<u64>().unwrap()..end.parse().unwrap()).filter(|seed| seed % 2 == part) {
+        let (scenario, data) = random::scenario(seed);
+        let fixture = Fixture::new(&scenario, &data);
+        let model = scenario.split("\n[query").next().unwrap();
+        fruitful += conform(&fixture, &format!("seed {seed}\n{model}")).await;
+        executions += EXECUTIONS * fixture.dataset.scenario.operations.len();
+    }
+    assert!(fruitful * 2 >= executions, "only {fruitful} of {executions} executions found anything");
+}
+
+#[tokio::test]
+async fn layouts_agree_with_the_evaluator_on_generated_data() {
+    check_seeds(0).await;
+}
+
+#[tokio::test]
+async fn layouts_agree_with_the_evaluator_on_awkward_data_files() {
+    check_seeds(1).await;
+}

@@ -1,0 +1,61 @@
+//! A random scenario, as the text that a user would write.
+
+mod expressions;
+mod operations;
+mod types;
+mod values;
+
+use persistbench_model::Scenario;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+pub struct Dice(Xoshiro256PlusPlus);
+
+impl Dice {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0.random_range(0..bound as u64) as usize
+    }
+
+    pub fn chance(&mut self, share: f64) -> bool {
+        self.0.random_bool(share)
+    }
+
+    pub fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+        options[self.below(options.len())].clone()
+    }
+
+    pub fn pick_any<T>(&mut self, options: impl IntoIterator<Item = T>) -> Option<T> {
+        let mut options: Vec<_> = options.into_iter().collect();
+        (!options.is_empty()).then(|| options.swap_remove(self.below(options.len())))
+    }
+}
+
+/// JSON's strings are TOML's too.
+pub fn quoted(text: &str) -> String {
+    serde_json::to_string(text).unwrap()
+}
+
+fn parse(text: &str) -> Result<Scenario, persistbench_model::InputError> {
+    Scenario::parse("random.toml".as_ref(), text)
+}
+
+/// The scenario and its data file, which odd seeds use.
+pub fn scenario(seed: u64) -> (String, String) {
+    let dice = &mut Dice(Xoshiro256PlusPlus::seed_from_u64(seed));
+    let from_file = seed % 2 == 1;
+    let types = types::model(dice, seed, from_file);
+    let model = parse(&types).unwrap_or_else(|error| panic!("{error}\n{types}")).model;
+    let data = if from_file { values::data_file(dice, &model) } else { String::new() };
+    let mut text = types.clone();
+    for number in 0..20 {
+        text += &operations::query(dice, &model, number);
+    }
+    // Two random changes often meet in one field, which is refused.
+    let writes = (0..20).map(|number| operations::write(dice, &model, number));
+    text.extend(writes.filter(|write| match parse(&format!("{types}{write}")) {
+        Ok(_) => true,
+        Err(error) if ["keep one", "changes nothing"].iter().any(|why| error.message.contains(why)) => false,
+        Err(error) => panic!("{error}\n{types}{write}"),
+    }));
+    (text, data)
+}

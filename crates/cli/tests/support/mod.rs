@@ -1,0 +1,56 @@
+//! One real server for all the tests of a binary, and a schema for each.
+
+#![allow(dead_code, clippy::unwrap_used)]
+
+use std::sync::{Arc, LazyLock};
+
+use persistbench_model::{Dataset, Scenario, Sizing};
+use persistbench_postgres::{Database, Layout, Mapping, Workspace};
+use persistbench_server::{Options, Server, Source};
+
+/// `PERSISTBENCH_TEST_POSTGRES` takes what `--postgres` takes. The server ends with the process.
+pub static SERVER: LazyLock<Server> = LazyLock::new(|| {
+    let start = || {
+        let source = std::env::var("PERSISTBENCH_TEST_POSTGRES")
+            .map_or(Source::Automatic, |choice| Source::Postgres(choice.parse().unwrap()));
+        let options = Options { data_bytes: 256 << 20, ..Options::default() };
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(Server::start(&source, &options))
+    };
+    std::thread::spawn(start).join().unwrap().unwrap()
+});
+
+/// Commits do not wait for the disk, since no test asserts a time.
+pub async fn database() -> Database {
+    let settings = [("synchronous_commit".into(), "off".into())];
+    Database::open(Arc::new(Workspace::new(SERVER.connect_options(), true, None, &settings).unwrap()))
+        .await
+        .unwrap()
+}
+
+/// A scenario, whose `data.jsonl` holds `data`.
+pub struct Fixture {
+    pub dataset: Arc<Dataset>,
+    pub folder: tempfile::TempDir,
+}
+
+impl Fixture {
+    pub fn new(scenario: &str, data: &str) -> Fixture {
+        Fixture::sized(scenario, data, Sizing::AsWritten)
+    }
+
+    pub fn sized(scenario: &str, data: &str, sizing: Sizing) -> Fixture {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("data.jsonl"), data).unwrap();
+        let parsed = Scenario::parse(&folder.path().join("test.toml"), scenario);
+        let dataset = parsed.and_then(|scenario| Dataset::new(Arc::new(scenario), sizing));
+        Fixture { dataset: Arc::new(dataset.unwrap_or_else(|error| panic!("{error}\n{scenario}"))), folder }
+    }
+
+    pub fn mappings(&self, layouts: &[Layout]) -> Vec<Mapping> {
+        layouts.iter().map(|layout| Mapping::new(self.dataset.model(), layout).unwrap()).collect()
+    }
+}
