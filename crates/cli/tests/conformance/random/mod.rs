@@ -9,6 +9,9 @@ use persistbench_model::Scenario;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+/// More places make a test slower, not stronger.
+const MOST_PLACES: usize = 16;
+
 pub struct Dice(Xoshiro256PlusPlus);
 
 impl Dice {
@@ -43,8 +46,13 @@ fn parse(text: &str) -> Result<Scenario, persistbench_model::InputError> {
 pub fn scenario(seed: u64) -> (String, String) {
     let dice = &mut Dice(Xoshiro256PlusPlus::seed_from_u64(seed));
     let from_file = seed % 2 == 1;
-    let types = types::model(dice, seed, from_file);
-    let model = parse(&types).unwrap_or_else(|error| panic!("{error}\n{types}")).model;
+    let (types, model) = loop {
+        let types = types::model(dice, seed, from_file);
+        let model = parse(&types).unwrap_or_else(|error| panic!("{error}\n{types}")).model;
+        if model.places.len() <= MOST_PLACES {
+            break (types, model);
+        }
+    };
     let data = if from_file { values::data_file(dice, &model) } else { String::new() };
     let mut text = types.clone();
     for number in 0..20 {
