@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-const MAX_BYTES: usize = 63;
+/// A table's array type is its name after an underscore. If two of those were cut to the same name,
+/// the connections that create them would wait for each other.
+const MAX_BYTES: usize = 62;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 #[derive(Debug, Clone, Default)]
@@ -45,4 +47,18 @@ pub(crate) fn snake_case(name: &str) -> String {
 /// As an ORM names the column of a private field: `_airlineDeadline_fulfilled`.
 pub(super) fn private_name(path: &[&str]) -> String {
     path.iter().map(|step| format!("_{}", heck::ToLowerCamelCase::to_lower_camel_case(*step))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::Names;
+
+    #[test]
+    fn long_names_differ_within_the_bytes_that_postgresql_keeps_of_their_array_types() {
+        let mut names = Names::default();
+        let claimed = (0..12).map(|_| format!("_{}", names.claim(&"ß".repeat(70)))).collect_vec();
+        assert!(claimed.iter().all(|name| name.len() <= 63) && claimed.iter().all_unique(), "{claimed:?}");
+    }
 }
