@@ -219,3 +219,29 @@ pub struct Reminders {
     pub trigger: Trigger,
     pub stale_after: Option<Duration>,
 }
+
+/// The user's own SQL for one layout.
+#[derive(Debug, Clone)]
+pub struct OwnSql {
+    pub layout: String,
+    /// Each is one `CREATE INDEX` statement.
+    pub indexes: Vec<String>,
+    pub queries: Vec<OwnQuery>,
+    pub(crate) span: std::ops::Range<usize>,
+}
+
+/// One statement that is to answer a query of the scenario.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OwnQuery {
+    pub operation: String,
+    pub pieces: Vec<SqlPiece>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SqlPiece {
+    Text(String),
+    /// An index into `Operation::parameters`.
+    Parameter(usize),
+    /// `now()`, which stands for the scenario's clock.
+    Now,
+}

@@ -4,6 +4,7 @@ mod expressions;
 mod node;
 mod operations;
 mod options;
+mod own_sql;
 mod queries;
 mod rules;
 mod types;
@@ -21,8 +22,8 @@ use crate::data::read_text;
 use crate::eval::EvalError;
 use crate::generate::FieldSpec;
 use crate::model::{Model, ScalarType};
-use crate::problem::{InputError, Problem, SourceFile};
-use crate::workload::{Operation, Scheduler, UniqueRule};
+use crate::problem::{InputError, Problem, SourceFile, clip, suggest};
+use crate::workload::{Operation, OwnSql, Scheduler, UniqueRule};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// 2027-01-01T00:00:00Z.
@@ -40,6 +41,7 @@ pub struct Scenario {
     pub operations: Vec<Operation>,
     pub unique_rules: Vec<UniqueRule>,
     pub scheduler: Option<Scheduler>,
+    pub own_sql: Vec<OwnSql>,
     /// In the order of `Model::aggregates`.
     pub(crate) supplies: Vec<Supply>,
     /// By type, then by field.
@@ -77,6 +79,14 @@ impl Scenario {
         self.source.locate(Problem::new(operation.span.clone(), format!("in `{}`, {error}", operation.name)))
     }
 
+    /// The first `[sql.LAYOUT]` that names none of the `known` layouts.
+    pub fn unknown_layout(&self, known: &[&str]) -> Option<InputError> {
+        let own = self.own_sql.iter().find(|own| !known.contains(&own.layout.as_str()))?;
+        let choices = suggest(&own.layout, known.iter().copied());
+        let message = format!("no layout is called `{}`; {choices}", clip(&own.layout));
+        Some(self.source.locate(Problem::new(own.span.clone(), message)))
+    }
+
     /// Whether any of its data is real, and so not to be shown.
     pub fn reads_files(&self) -> bool {
         self.supplies.iter().any(|supply| matches!(supply, Supply::File { .. }))
@@ -98,11 +108,14 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
         "write",
         "unique",
         "scheduler",
+        "sql",
     ])?;
     let now = (top.read("now", |node| node.scalar(ScalarType::Timestamp))?.and_then(|now| now.as_instant()))
         .unwrap_or(DateTime::UNIX_EPOCH + chrono::TimeDelta::seconds(DEFAULT_NOW));
     let (model, declarations) = types::read(&top)?;
     let folder = path.parent().unwrap_or(Path::new(""));
+    let specs = options::read(&model, &declarations, now)?;
+    let operations = operations::read(&model, &top)?;
     Ok(Scenario {
         name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
         title: top.read("title", Node::string)?.map(String::from),
@@ -113,8 +126,11 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
             .iter()
             .map(|node| supply(node, folder))
             .collect::<Parsed<_>>()?,
-        specs: options::read(&model, &declarations, now)?,
-        operations: operations::read(&model, &top)?,
+        specs,
+        own_sql: (top.section("sql")?.iter())
+            .map(|node| own_sql::read(&operations, node))
+            .collect::<Parsed<_>>()?,
+        operations,
         unique_rules: top
             .section("unique")?
             .iter()

@@ -1,0 +1,173 @@
+//! `[sql.LAYOUT]`: the user's own indexes and statements.
+//!
+//! They are only split into tokens here. Whether they are valid SQL is for the server to say.
+
+use std::iter::once;
+
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
+
+use super::node::{Node, Parsed};
+use crate::problem::{Problem, clip, suggest};
+use crate::workload::{Operation, OwnQuery, OwnSql, SqlPiece};
+
+pub(super) fn read(operations: &[Operation], node: &Node) -> Parsed<OwnSql> {
+    let table = node.table()?.only(&["indexes", "queries"])?;
+    let indexes = table.get("indexes").map(Node::one_or_many).unwrap_or_default();
+    Ok(OwnSql {
+        layout: node.name()?.into(),
+        indexes: indexes.iter().map(index).collect::<Parsed<_>>()?,
+        queries: (table.section("queries")?.iter())
+            .map(|node| query(operations, node))
+            .collect::<Parsed<_>>()?,
+        span: node.key_span.clone(),
+    })
+}
+
+fn index(node: &Node) -> Parsed<String> {
+    let statement = Statement::read(node)?;
+    let keyword = if statement.has_word(1, "unique") { 2 } else { 1 };
+    if !statement.has_word(0, "create") || !statement.has_word(keyword, "index") {
+        return Err(node.problem("an index starts with CREATE INDEX or CREATE UNIQUE INDEX"));
+    }
+    if statement.has_word(keyword + 1, "concurrently") {
+        let why = "an index cannot be built CONCURRENTLY here; leave the word out, the index is the same";
+        return Err(pointing(node, statement.tokens[keyword + 1].spelling, why.into()));
+    }
+    Ok(statement.text[statement.start()..statement.end()].into())
+}
+
+fn query(operations: &[Operation], node: &Node) -> Parsed<OwnQuery> {
+    let queries = || operations.iter().filter(|operation| operation.as_query().is_some());
+    let Some(operation) = queries().find(|operation| operation.name == node.key) else {
+        let known = suggest(node.key, queries().map(|operation| operation.name.as_str()));
+        let name = clip(node.key);
+        return Err(node.key_problem(match operations.iter().any(|write| write.name == node.key) {
+            true => format!("`{name}` is a write, and only queries take your own SQL; {known}"),
+            false => format!("no query is called `{name}`; {known}"),
+        }));
+    };
+    let statement = Statement::read(node)?;
+    let opens = statement.tokens.first().is_some_and(|first| first.token == Token::LParen);
+    if !opens && !statement.has_word(0, "select") && !statement.has_word(0, "with") {
+        return Err(node.problem("a query starts with SELECT, WITH or an opening parenthesis"));
+    }
+
+    let mut pieces = Vec::new();
+    let mut copied = statement.start();
+    for (position, first) in statement.tokens.iter().enumerate() {
+        let follows_period = position > 0 && statement.tokens[position - 1].token == Token::Period;
+        let (piece, last) = match &statement.tokens[position..] {
+            [colon, name, ..] if colon.token == Token::Colon && colon.end() == name.start => {
+                let Token::Word(word) = &name.token else { continue };
+                (SqlPiece::Parameter(parameter(operation, &word.value, node)?), name)
+            }
+            [_, open, close, ..]
+                if statement.has_word(position, "now")
+                    && !follows_period
+                    && (&open.token, &close.token) == (&Token::LParen, &Token::RParen) =>
+            {
+                (SqlPiece::Now, close)
+            }
+            _ => continue,
+        };
+        // `:now()` has been taken as a parameter already.
+        let Some(before) = statement.text.get(copied..first.start) else { continue };
+        pieces.extend([SqlPiece::Text(before.into()), piece]);
+        copied = last.end();
+    }
+    pieces.push(SqlPiece::Text(statement.text[copied..statement.end()].into()));
+    pieces.retain(|piece| !matches!(piece, SqlPiece::Text(text) if text.is_empty()));
+    Ok(OwnQuery { operation: operation.name.clone(), pieces })
+}
+
+fn parameter(operation: &Operation, name: &str, node: &Node) -> Parsed<usize> {
+    let names = || operation.parameters.iter().map(|parameter| parameter.name.as_str());
+    names().position(|known| known == name).ok_or_else(|| {
+        let why =
+            format!("`{}` has no parameter `:{}`; {}", operation.name, clip(name), suggest(name, names()));
+        pointing(node, &format!(":{name}"), why)
+    })
+}
+
+fn pointing(node: &Node, culprit: &str, message: String) -> Problem {
+    Problem { culprit: Some(culprit.into()), ..node.problem(message) }
+}
+
+/// One statement's tokens, without spaces, comments or a closing semicolon.
+struct Statement<'a> {
+    text: &'a str,
+    tokens: Vec<Placed<'a>>,
+}
+
+struct Placed<'a> {
+    token: Token,
+    /// In bytes.
+    start: usize,
+    spelling: &'a str,
+}
+
+impl Placed<'_> {
+    fn end(&self) -> usize {
+        self.start + self.spelling.len()
+    }
+}
+
+impl<'a> Statement<'a> {
+    fn read(node: &Node<'a>) -> Parsed<Statement<'a>> {
+        let text = node.string()?;
+        if text.contains('\0') {
+            return Err(node.problem("SQL cannot hold a NUL character"));
+        }
+        let spanned = (Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location())
+            .map_err(|error| node.problem(format!("cannot read this SQL: {}", error.message)))?;
+        let mut offsets = byte_offsets(text).peekable();
+        let mut offset_of = |wanted: Location| {
+            while offsets.next_if(|(location, _)| *location < wanted).is_some() {}
+            offsets.peek().map_or(text.len(), |(_, offset)| *offset)
+        };
+        let mut tokens: Vec<Placed> = (spanned.into_iter())
+            .filter(|spanned| !matches!(spanned.token, Token::Whitespace(_)))
+            .map(|spanned| {
+                let start = offset_of(spanned.span.start);
+                Placed { token: spanned.token, start, spelling: &text[start..offset_of(spanned.span.end)] }
+            })
+            .collect();
+        while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
+        for Placed { token, spelling, .. } in &tokens {
+            let why = match token {
+                Token::SemiColon => "this holds more than one statement; give each its own text".into(),
+                Token::Placeholder(_) if spelling.starts_with('$') => {
+                    format!("`{}` has no value here; a query's parameters are written :name", clip(spelling))
+                }
+                _ => continue,
+            };
+            return Err(pointing(node, spelling, why));
+        }
+        Ok(Statement { text, tokens })
+    }
+
+    fn has_word(&self, position: usize, word: &str) -> bool {
+        self.tokens.get(position).is_some_and(|placed| placed.spelling.eq_ignore_ascii_case(word))
+    }
+
+    fn start(&self) -> usize {
+        self.tokens.first().map_or(0, |first| first.start)
+    }
+
+    fn end(&self) -> usize {
+        self.tokens.last().map_or(0, Placed::end)
+    }
+}
+
+/// The tokenizer counts lines and characters; slicing needs bytes.
+fn byte_offsets(text: &str) -> impl Iterator<Item = (Location, usize)> {
+    text.char_indices().chain(once((text.len(), '\n'))).scan(Location::new(1, 1), |next, (offset, c)| {
+        let here = *next;
+        *next = match c {
+            '\n' => Location::new(here.line + 1, 1),
+            _ => Location::new(here.line, here.column + 1),
+        };
+        Some((here, offset))
+    })
+}

@@ -1,0 +1,6 @@
+//! The model through its public interface: scenario text in, answers and messages out.
+
+#![allow(clippy::unwrap_used)]
+
+mod own_sql;
+mod support;
