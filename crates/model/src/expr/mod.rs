@@ -1,6 +1,7 @@
 //! Checked expressions over the model: what the evaluator and every store's compiler start from.
 
 mod check;
+mod display;
 mod operators;
 mod parse;
 mod paths;
