@@ -62,6 +62,9 @@ pub struct Bench {
     pub rows: Vec<u64>,
     #[command(flatten)]
     pub layouts: Layouts,
+    /// Skip the search for indexes, and measure the layouts as an ORM ships them
+    #[arg(long)]
+    pub untuned: bool,
     /// Measure only these queries and writes
     #[arg(long, value_name = "OP", value_delimiter = ',')]
     pub only: Vec<String>,
@@ -109,9 +112,12 @@ pub struct Query {
     pub scenario: PathBuf,
     /// The NAME of a [query.NAME]
     pub query: String,
-    /// document, private-fields or plain
+    /// document, private-fields, plain, document-scan, document-promoted or document-side-table
     #[arg(long, value_name = "L")]
     pub layout: String,
+    /// Search for the layout's indexes first, and answer from its tuned form
+    #[arg(long)]
+    pub tuned: bool,
     /// A parameter's value. Those not given are drawn from the data
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
     pub params: Vec<(String, String)>,
@@ -132,6 +138,9 @@ pub struct Load {
     /// The schema to create. It must not exist yet
     #[arg(long, value_name = "NAME")]
     pub schema: String,
+    /// Search for indexes first, and load the tuned forms
+    #[arg(long)]
+    pub tuned: bool,
     /// The total of aggregates, such as 50k [default: as the scenario says]
     #[arg(long, value_name = "N", value_parser = count)]
     pub rows: Option<u64>,
@@ -150,7 +159,7 @@ pub struct Report {
 
 #[derive(Args)]
 pub struct Layouts {
-    /// Any of document, private-fields and plain [default: all three]
+    /// Any of document, private-fields and plain, and the remedies document-scan, document-promoted and document-side-table [default: the first three, and in `bench` the remedies that have a use]
     #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
     pub names: Vec<String>,
 }

@@ -53,10 +53,8 @@ impl Cases {
         self.order.iter().map(|index| &self.distinct[*index])
     }
 
-    /// Rows returned, or instances changed.
     pub fn mean_size(&self) -> f64 {
-        self.iter().map(|case| case.rows.len() as f64 + case.changed as f64).sum::<f64>()
-            / self.len().max(1) as f64
+        self.iter().map(|case| case.size() as f64).sum::<f64>() / self.len().max(1) as f64
     }
 }
 
@@ -196,6 +194,11 @@ impl<'a> Drawn<'a> {
 }
 
 impl Case {
+    /// Rows returned, or instances changed.
+    pub fn size(&self) -> u64 {
+        self.rows.len() as u64 + self.changed
+    }
+
     fn expect(
         &mut self,
         write: &Write,

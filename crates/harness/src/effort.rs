@@ -20,6 +20,11 @@ pub struct Effort {
     most_rounds: usize,
     /// Executions between readings of the counters.
     pub(crate) counted: usize,
+    /// What one pass over the cases should take in the search for indexes, and how many follow the first.
+    pub(crate) probe_pass: Duration,
+    pub(crate) probe_passes: usize,
+    /// The search's scratch copies hold a fifth of the aggregates, but at least this many.
+    smallest_sample: u64,
 }
 
 pub(crate) struct Schedule {
@@ -36,6 +41,9 @@ impl Effort {
         fewest_rounds: 7,
         most_rounds: 20,
         counted: 24,
+        probe_pass: Duration::from_millis(20),
+        probe_passes: 2,
+        smallest_sample: 10_000,
     };
 
     pub const QUICK: Effort = Effort {
@@ -45,11 +53,18 @@ impl Effort {
         fewest_rounds: 3,
         most_rounds: 6,
         counted: 6,
+        probe_pass: Duration::from_millis(4),
+        probe_passes: 1,
+        smallest_sample: 2_000,
     };
 
     /// Enough that no write meets the same target twice.
     pub fn executions(&self, operation: &Operation) -> usize {
         self.most_rounds * self.longest_turn(operation) + 3 * self.counted
+    }
+
+    pub(crate) fn search_sample(&self, aggregates: u64) -> u64 {
+        (aggregates / 5).clamp(self.smallest_sample, 100_000).min(aggregates)
     }
 
     fn longest_turn(&self, operation: &Operation) -> usize {

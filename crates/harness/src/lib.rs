@@ -12,6 +12,7 @@ mod play;
 mod profile;
 mod survey;
 mod trial;
+mod tune;
 mod verify;
 
 pub use age::charged_writes;
@@ -21,3 +22,4 @@ pub use persistbench_analysis::NOISE_BAND;
 pub use play::{Referee, Stop};
 pub use survey::Survey;
 pub use trial::{Bench, Observations, REWRITTEN_SHARE, describe_operation};
+pub use tune::tune;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use persistbench_analysis::median;
 use persistbench_model::{Dataset, Operation};
-use persistbench_record::{Measurement, Outcome, Round};
+use persistbench_record::{Measurement, Outcome, Round, Statement};
 use persistbench_store::{Counters, Execution, Prepared, Result, Store, StoreError, Stored};
 
 use crate::cases::{Case, Cases};
@@ -14,7 +14,7 @@ use crate::effort::Effort;
 use crate::play::{Referee, Stop};
 
 /// PostgreSQL plans five executions afresh before it considers keeping a plan.
-const WARM_UPS: usize = 7;
+pub(crate) const WARM_UPS: usize = 7;
 const COUNTED_WHEN_SLOW: usize = 2;
 
 /// One store's way through an operation.
@@ -116,8 +116,7 @@ impl<'a> Contest<'a> {
         }
 
         let hand = self.deck.deal(effort.counted);
-        let typical =
-            hand.iter().sorted_by_key(|case| case.rows.len() as u64 + case.changed).nth(hand.len() / 2);
+        let typical = hand.iter().sorted_by_key(|case| case.size()).nth(hand.len() / 2);
         each(&mut lanes, 0, async |_, lane| {
             let counted = lane.referee.count(lane.affordable(&hand, effort)).await?;
             record_counts(&mut lane.measurement, &counted, is_write);
@@ -207,19 +206,22 @@ impl Lane<'_> {
             median(&rounds.iter().flat_map(Round::latencies_us).collect_vec()).unwrap_or(0.0);
         measurement.wait_p50_us =
             median(&rounds.iter().flat_map(|round| round.wait_us.clone()).collect_vec()).unwrap_or(0.0);
-        let steps = measurement.statements.iter().flat_map(|statement| statement.plan.root.walk());
-        measurement.indexes_used =
-            steps.filter(|step| step.loops > 0.0).filter_map(|step| step.index.clone()).unique().collect();
+        measurement.indexes_used = indexes_used(&measurement.statements);
         Ok(Outcome::Measured(Box::new(measurement)))
     }
 }
 
-fn record_counts(measurement: &mut Measurement, counted: &[(Execution, Counters)], is_write: bool) {
+pub(crate) fn record_counts(
+    measurement: &mut Measurement,
+    counted: &[(Execution, Counters)],
+    is_write: bool,
+) {
     let mean = |of: fn(&Execution, &Counters) -> u64| {
         counted.iter().map(|(execution, counters)| of(execution, counters)).sum::<u64>() as f64
             / counted.len().max(1) as f64
     };
     measurement.verified += counted.len() as u64;
+    measurement.ids_only = counted.iter().any(|(execution, _)| execution.ids_only);
     measurement.buffers = mean(|_, counters| counters.buffers);
     measurement.toast_buffers = mean(|_, counters| counters.toast_buffers);
     measurement.cache_hit_share = if measurement.buffers > 0.0 {
@@ -238,4 +240,9 @@ fn record_counts(measurement: &mut Measurement, counted: &[(Execution, Counters)
         measurement.commit_us =
             median(&counted.iter().map(|(_, counters)| micros(counters.commit)).collect_vec());
     }
+}
+
+pub(crate) fn indexes_used(statements: &[Statement]) -> Vec<String> {
+    let steps = statements.iter().flat_map(|statement| statement.plan.root.walk());
+    steps.filter(|step| step.loops > 0.0).filter_map(|step| step.index.clone()).unique().collect()
 }

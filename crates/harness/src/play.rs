@@ -49,6 +49,11 @@ impl Referee<'_> {
         self.play(hand, true).await
     }
 
+    /// Executes a case and leaves what it did.
+    pub async fn apply(&self, case: &Case) -> Result<Execution, StoreError> {
+        self.prepared.execute(&request(case, &|stored| self.change(case, stored))).await
+    }
+
     pub async fn plan(&self, case: &Case) -> Result<(), StoreError> {
         self.prepared.plan(&request(case, &|stored| self.change(case, stored))).await
     }
@@ -71,9 +76,19 @@ impl Referee<'_> {
             let change = |stored: &Stored| self.change(case, stored);
             let (mut execution, counters) = match counted {
                 true => self.prepared.count(&request(case, &change)).await?,
-                false => (self.prepared.execute(&request(case, &change)).await?, Counters::default()),
+                false => (self.apply(case).await?, Counters::default()),
             };
             let verdict = match &self.operation.action {
+                Action::Query(query) if execution.ids_only => {
+                    let ids = case
+                        .rows
+                        .iter()
+                        .map(|row| {
+                            row.iter().map(|entity| Value::Object(vec![entity.id().clone()])).collect()
+                        })
+                        .collect_vec();
+                    verify::rows(model, query, &ids, std::mem::take(&mut execution.rows))
+                }
                 Action::Query(query) => {
                     verify::rows(model, query, &case.rows, std::mem::take(&mut execution.rows))
                 }

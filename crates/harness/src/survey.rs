@@ -19,7 +19,7 @@ pub struct Survey {
     /// A spread of aggregates, for checking that writes leave the rest alone.
     pub bystanders: Vec<Stored>,
     /// The serials that the cases' new objects took.
-    pub(crate) serials: u64,
+    pub serials: u64,
 }
 
 impl Survey {

@@ -12,6 +12,7 @@ use crate::age::age;
 use crate::effort::Effort;
 use crate::measure::Contest;
 use crate::survey::Survey;
+use crate::tune::{confirm, tune};
 
 pub const REWRITTEN_SHARE: f64 = 0.1;
 
@@ -70,6 +71,12 @@ impl Bench<'_> {
     ) -> Result<()> {
         // Before the load where possible, since it finds what is wrong with an operation.
         let survey = (!matches!(kind, TrialKind::Aged { .. })).then(|| self.survey(&dataset)).transpose()?;
+        let mut tuning = match kind {
+            TrialKind::Main => {
+                tune(self.host, &dataset, &self.operations, self.effort, self.progress).await?
+            }
+            _ => vec![],
+        };
         let started = Instant::now();
         let stores = self.host.load(&dataset, REWRITTEN_SHARE).await?;
         let load_s = started.elapsed().as_secs_f64();
@@ -81,6 +88,10 @@ impl Bench<'_> {
         let survey = survey.map_or_else(|| self.survey(&dataset), Ok)?;
         let mut layouts = Vec::new();
         for store in &stores {
+            let key = store.key();
+            if let Some(tuning) = tuning.iter_mut().find(|tuning| key.tuned && tuning.layout == key.layout) {
+                confirm(&**store, tuning, &dataset, &self.operations, &survey, self.effort).await?;
+            }
             layouts.push(store.describe().await?);
         }
         let cells = self.measure(&dataset, &survey, &stores, kind == TrialKind::Main).await?;
@@ -92,14 +103,7 @@ impl Bench<'_> {
             aggregates,
             outcome,
         }));
-        observations.trials.push(Trial {
-            kind,
-            aggregates,
-            load_s,
-            data: survey.profile,
-            layouts,
-            tuning: vec![],
-        });
+        observations.trials.push(Trial { kind, aggregates, load_s, data: survey.profile, layouts, tuning });
         Ok(())
     }
 

@@ -13,6 +13,14 @@ pub enum Storage {
     Jsonb,
 }
 
+/// What a team adds to documents once its queries hurt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Remedy {
+    Scan,
+    Promoted,
+    SideTable,
+}
+
 #[derive(Debug, Clone)]
 pub struct Layout {
     /// Also starts the names of its tables, so that layouts can share a schema.
@@ -24,6 +32,9 @@ pub struct Layout {
     /// One table for an entity type wherever it sits, against one for each place.
     pub shares_entity_tables: bool,
     pub private_names: bool,
+    pub remedy: Option<Remedy>,
+    /// Whether it gets more than keys and owner links.
+    pub tuned: bool,
 }
 
 impl Layout {
@@ -35,6 +46,8 @@ impl Layout {
             storage: |_, _| Storage::Jsonb,
             shares_entity_tables: false,
             private_names: false,
+            remedy: None,
+            tuned: false,
         }
     }
 
@@ -47,6 +60,8 @@ impl Layout {
             storage: |_, field| if field.list { Storage::Table } else { Storage::Columns },
             shares_entity_tables: false,
             private_names: true,
+            remedy: None,
+            tuned: false,
         }
     }
 
@@ -63,11 +78,45 @@ impl Layout {
             },
             shares_entity_tables: true,
             private_names: false,
+            remedy: None,
+            tuned: false,
         }
     }
 
     pub fn main() -> Vec<Layout> {
         vec![Layout::document(), Layout::private_fields(), Layout::plain()]
+    }
+
+    /// Each only in its best form.
+    pub fn remedies() -> Vec<Layout> {
+        let remedy = |name: &str, remedy, description| Layout {
+            name: name.into(),
+            description,
+            remedy: Some(remedy),
+            tuned: true,
+            ..Layout::document()
+        };
+        vec![
+            remedy(
+                "document-scan",
+                Remedy::Scan,
+                "Documents, read whole and filtered in the client unless they are asked for by id.",
+            ),
+            remedy(
+                "document-promoted",
+                Remedy::Promoted,
+                "Documents, with generated columns for what queries filter and sort on, and for summaries of nested data.",
+            ),
+            remedy(
+                "document-side-table",
+                Remedy::SideTable,
+                "Documents, with narrow tables of the nested fields that queries test, which a trigger keeps right.",
+            ),
+        ]
+    }
+
+    pub fn tuned(&self) -> Layout {
+        Layout { tuned: true, ..self.clone() }
     }
 
     /// The same rules, with tables of its own.
@@ -76,8 +125,13 @@ impl Layout {
     }
 
     /// Snake case never holds two underscores together, so no two layouts can make the same name.
+    pub(crate) fn relation_prefix(&self) -> String {
+        let form = if self.tuned && self.remedy.is_none() { "_tuned" } else { "" };
+        format!("{}{form}__", snake_case(&self.name))
+    }
+
     pub(crate) fn relation_name(&self, name: &str) -> String {
-        format!("{}__{}", snake_case(&self.name), snake_case(name))
+        self.relation_prefix() + &snake_case(name)
     }
 
     pub(crate) fn unprefixed(&self, relation: &str) -> String {

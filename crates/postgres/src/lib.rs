@@ -10,11 +10,12 @@ mod mapping;
 mod operation;
 mod server;
 mod sql;
+mod tuning;
 mod wire;
 mod write;
 
 pub use compile::{FetchShape, Spelling};
-pub use layout::{Layout, Storage};
+pub use layout::{Layout, Remedy, Storage};
 pub use mapping::Mapping;
 pub use operation::statements;
 pub use server::{Database, PgHost, PgStore, Workspace, encode_for_copy};

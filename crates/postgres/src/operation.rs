@@ -1,9 +1,13 @@
 //! An operation compiled for one mapping.
 
-use persistbench_model::{Action, Change, Model, Operation, Via};
+use persistbench_model::{
+    Action, Anchor, Change, CompareOp, Expr, ExprKind, Model, Operation, Path, Query, SqlPiece, Via,
+};
 
-use crate::compile::{Compiler, Holding, Inputs, Reading, Spelling};
+use crate::compile::{Compiler, Holding, Input, Inputs, Reading, Spelling};
+use crate::layout::Remedy;
 use crate::mapping::Mapping;
+use crate::sql::{SqlType, render};
 use crate::wire::Shredder;
 use crate::write::{SaveForm, Updating};
 
@@ -14,12 +18,58 @@ pub(crate) enum Compiled {
     InServer(Updating),
     /// Loads the aggregates. The statement that saves them depends on which rows change.
     LoadAndSave(Reading),
+    /// Loads every aggregate that can hold a match, for the client to sift.
+    Sift(Reading, Box<Query>),
+    Own(OwnStatement),
+}
+
+/// The user's SQL for a query.
+pub(crate) struct OwnStatement {
+    pub sql: String,
+    pub inputs: Inputs,
+    pub query: Box<Query>,
+}
+
+/// Whether a query's condition names one aggregate by its id.
+pub(crate) fn is_by_aggregate_id(model: &Model, query: &Query) -> bool {
+    let anchors = [Some(Anchor::Root), model.aggregate_index(query.from).map(|_| Anchor::Up(0))];
+    let is_id = |subject: &Expr| {
+        anchors.iter().flatten().any(|anchor| subject.kind == ExprKind::Path(Path::field(*anchor, "id")))
+    };
+    let mut bounds = query.filter.iter().flat_map(Expr::conjuncts).filter_map(Expr::as_bound);
+    bounds.any(|(subject, op, _)| op == CompareOp::Eq && is_id(subject))
+}
+
+impl OwnStatement {
+    fn new(compiler: &Compiler, operation: &Operation, query: &Query, pieces: &[SqlPiece]) -> OwnStatement {
+        let piece = |piece: &SqlPiece| match piece {
+            SqlPiece::Text(text) => text.clone(),
+            SqlPiece::Parameter(index) => {
+                render(&compiler.input(Input::Parameter(*index), operation.parameters[*index].ty.into()))
+            }
+            SqlPiece::Now => render(&compiler.input(Input::Now, SqlType::Timestamptz)),
+        };
+        OwnStatement {
+            sql: pieces.iter().map(piece).collect(),
+            inputs: compiler.finish().0,
+            query: Box::new(query.clone()),
+        }
+    }
 }
 
 impl Compiled {
     pub fn new(model: &Model, mapping: &Mapping, spelling: &Spelling, operation: &Operation) -> Compiled {
         let compiler = Compiler::new(model, mapping, spelling);
+        let own = mapping.tuning.own_queries.as_ref().and_then(|queries| queries.get(&operation.name));
         match &operation.action {
+            Action::Query(query) if let Some(pieces) = own => {
+                Compiled::Own(OwnStatement::new(&compiler, operation, query, pieces))
+            }
+            Action::Query(query)
+                if mapping.layout.remedy == Some(Remedy::Scan) && !is_by_aggregate_id(model, query) =>
+            {
+                Compiled::Sift(compiler.aggregates(&Holding::Type(query.from)), Box::new(query.clone()))
+            }
             Action::Query(query) => Compiled::Query(compiler.query(query)),
             Action::Write(write) => match (&write.change, write.via) {
                 (Change::Insert { .. }, _) => {
@@ -45,6 +95,10 @@ pub fn statements(model: &Model, mapping: &Mapping, operation: &Operation) -> St
     };
     match Compiled::new(model, mapping, &Spelling::default(), operation) {
         Compiled::Query(reading) => shown(&reading.sql, &reading.inputs),
+        Compiled::Sift(reading, _) => {
+            shown(&reading.sql, &reading.inputs) + "-- The client then filters, sorts and groups.\n"
+        }
+        Compiled::Own(own) => shown(&own.sql, &own.inputs),
         Compiled::InServer(updating) => shown(&updating.sql, updating.inputs()),
         Compiled::LoadAndSave(reading) => {
             shown(&reading.sql, &reading.inputs)

@@ -66,6 +66,8 @@ pub struct Measurement {
     pub indexes_used: Vec<String>,
     /// Executions whose answer was compared with the evaluator's.
     pub verified: u64,
+    /// Whether only the ids of the entities could be compared, and nothing else was decoded.
+    pub ids_only: bool,
     pub coupling: Coupling,
     pub statements: Vec<Statement>,
     /// Round `i` of every layout ran back to back, starting from the same parameters.

@@ -5,4 +5,52 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub layout: String,
+    /// The size of the scratch copy that every figure here was measured on.
+    pub sample_aggregates: u64,
+    pub search_s: f64,
+    /// Why the run leaves this layout out, if it does.
+    pub left_out: Option<String>,
+    pub predicates: Vec<PredicateAudit>,
+    /// In the order tried.
+    pub attempts: Vec<Attempt>,
+}
+
+/// A condition or an order of one operation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PredicateAudit {
+    pub operation: String,
+    pub text: String,
+    /// The tuned indexes that were built for it and that its plan used.
+    pub served_by: Vec<String>,
+    /// Why no index can serve it.
+    pub obstacle: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// What it was meant for; nothing for a change of storage, which is meant for all.
+    pub operation: Option<String>,
+    pub idea: String,
+    pub ddl: Vec<String>,
+    pub indexes: Vec<String>,
+    /// The reason; nothing if it was kept.
+    pub turned_down: Option<String>,
+    /// On its own operation, and on the others if it got that far.
+    pub effects: Vec<Effect>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Effect {
+    pub operation: String,
+    pub before: Footing,
+    pub after: Footing,
+}
+
+/// What one execution cost, without waiting for a commit.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Footing {
+    pub latency_us: f64,
+    pub buffers: f64,
+    pub wal_bytes: f64,
+    pub hot_share: Option<f64>,
 }

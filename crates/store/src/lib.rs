@@ -1,5 +1,7 @@
 //! What the harness asks of a database. One [`Store`] is one layout with its data loaded.
 
+mod tunable;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +9,8 @@ use async_trait::async_trait;
 use persistbench_model::eval::Row;
 use persistbench_model::{Arguments, Dataset, InputError, Operation, Value};
 use persistbench_record::{Coupling, LayoutKey, LayoutRecord, Statement};
+
+pub use crate::tunable::*;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -34,6 +38,15 @@ pub trait Host {
         dataset: &Arc<Dataset>,
         rewritten_share: f64,
     ) -> Result<Vec<Box<dyn Store + 'a>>>;
+
+    fn has_layouts_to_tune(&self) -> bool;
+
+    /// Scratch copies of the layouts that are to be tuned, with nothing but their keys.
+    async fn rehearse<'a>(
+        &'a self,
+        sample: &Arc<Dataset>,
+        rewritten_share: f64,
+    ) -> Result<Vec<Box<dyn Tunable + 'a>>>;
 
     async fn unload(&self) -> Result<()>;
 }
@@ -72,6 +85,9 @@ pub trait Store {
 
     /// Forces a checkpoint. False where that is not ours to do.
     async fn checkpoint(&self) -> Result<bool>;
+
+    /// Drops the tuned indexes that are not among these. Gives those that it now lacks, each with the reason.
+    async fn keep_only(&self, used: &[String]) -> Result<Vec<(String, String)>>;
 }
 
 /// One operation, compiled for one store.
@@ -148,6 +164,8 @@ impl Stored {
 pub struct Execution {
     /// A query's answer.
     pub rows: Vec<Row>,
+    /// Whether `rows` hold just the ids of the entities that the query asks for whole.
+    pub ids_only: bool,
     /// The instances that a write changed.
     pub changed: u64,
     /// From sending each request until its last row arrived.

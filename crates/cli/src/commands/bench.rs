@@ -22,18 +22,23 @@ const QUICK_AGGREGATES: u64 = 10_000;
 pub fn run(args: args::Bench) -> Result {
     let (started, started_at) = (Instant::now(), Utc::now());
     let scenario = builtin::open(&args.scenario)?;
-    let mappings = super::mappings(&scenario.model, &args.layouts.names)?;
+    let mappings = super::mappings(
+        &scenario,
+        &args.layouts.names,
+        if args.untuned { super::Forms::Untuned } else { super::Forms::Both },
+    )?;
     let operations = operations(&scenario, &args)?;
     let trials = trials(&scenario, &args)?;
     let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
 
     let data_bytes =
         trials.iter().map(|(_, dataset)| super::stored_bytes(dataset, mappings.len())).max().unwrap_or(0);
+    let named = !args.layouts.names.is_empty();
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
     let (observations, server) = session::run(
         &Request { server: &args.server, data_bytes, keep_schema: None },
         async move |session: &Session| {
-            let host = PgHost { database: &session.database, mappings, progress: session.progress.clone() };
+            let host = PgHost::new(&session.database, mappings, named, session.progress.clone());
             let bench = Bench {
                 host: &host,
                 operations: operations.iter().collect(),
@@ -129,6 +134,7 @@ fn not_tested(scenario: &Scenario, args: &args::Bench) -> Vec<String> {
         .map(|operation| &operation.name)
         .join(", ");
     let notes = [
+        (args.untuned, "Indexes: --untuned left every layout with only its keys and owner links.".into()),
         (!left_out.is_empty(), format!("These operations, which --only left out of the verdict: {left_out}.")),
         (!scenario.unique_rules.is_empty(), "The scenario's uniqueness rules: no constraint enforces them, so their cost is not counted.".into()),
         (scenario.scheduler.is_some(), "The scenario's scheduler as a running worker: only the queries and writes above were measured.".into()),
@@ -168,6 +174,7 @@ fn command(args: &args::Bench) -> String {
     };
     let mut words = vec!["persistbench".to_string(), "bench".into(), scenario.display().to_string()];
     words.extend(args.quick.then(|| "--quick".into()));
+    words.extend(args.untuned.then(|| "--untuned".into()));
     let mut flag = |name: &str, value: String| {
         words.extend((!value.is_empty()).then(|| [format!("--{name}"), value]).into_iter().flatten())
     };

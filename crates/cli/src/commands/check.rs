@@ -11,7 +11,7 @@ use crate::{args, builtin};
 pub fn run(args: &args::Check) -> Result {
     let dataset = Dataset::new(builtin::open(&args.scenario)?, Sizing::AsWritten)?;
     let (scenario, model) = (&dataset.scenario, dataset.model());
-    super::mappings(model, &[])?;
+    super::mappings(scenario, &[], super::Forms::Both)?;
     let aggregates = model
         .aggregates
         .iter()

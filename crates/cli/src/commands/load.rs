@@ -15,7 +15,11 @@ pub fn run(args: args::Load) -> Result {
         builtin::open(&args.scenario)?,
         args.rows.map_or(Sizing::AsWritten, Sizing::Total),
     )?);
-    let mappings = super::mappings(dataset.model(), &args.layouts.names)?;
+    let mappings = super::mappings(
+        &dataset.scenario,
+        &args.layouts.names,
+        if args.tuned { super::Forms::Tuned } else { super::Forms::Untuned },
+    )?;
     let (total, names) = (dataset.total(), mappings.iter().map(|mapping| &mapping.layout().name).join(", "));
     let server = args::Server { database_url: Some(args.database_url), ..args::Server::default() };
     let request = Request {
@@ -24,7 +28,7 @@ pub fn run(args: args::Load) -> Result {
         keep_schema: Some(&args.schema),
     };
     session::run(&request, async move |session: &Session| {
-        session.database.load(&dataset, &mappings, 0.0, session.progress.clone()).await?;
+        super::load(session, &dataset, mappings).await?;
         Ok(())
     })?;
     Ok(writeln!(std::io::stdout(), "Loaded {total} aggregates into the schema {} as: {names}.", args.schema)?)

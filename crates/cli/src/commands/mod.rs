@@ -8,11 +8,15 @@ pub mod query;
 pub mod report;
 pub mod sql;
 
+use std::sync::Arc;
+
 use itertools::Itertools;
-use persistbench_model::{Dataset, Model, suggest};
-use persistbench_postgres::{Layout, Mapping};
+use persistbench_harness::Effort;
+use persistbench_model::{Dataset, Scenario, suggest};
+use persistbench_postgres::{Layout, Mapping, PgHost, PgStore};
 
 use crate::failure::{Failure, Result};
+use crate::session::Session;
 
 /// The one of `known` that has this name. `what` is such as "layout".
 fn find<T>(
@@ -31,16 +35,60 @@ fn find<T>(
     }
 }
 
-/// The main layouts, if none is named.
-fn mappings(model: &Model, names: &[String]) -> Result<Vec<Mapping>> {
-    let named: Vec<_> =
-        names.iter().map(|name| find("layout", name, Layout::main(), |layout| &layout.name)).try_collect()?;
-    let layouts = if named.is_empty() { Layout::main() } else { named };
-    Ok(layouts
-        .iter()
-        .unique_by(|layout| &layout.name)
-        .map(|layout| Mapping::new(model, layout))
-        .try_collect()?)
+/// Which forms of the main layouts are wanted. A remedy has only its tuned form.
+#[derive(Clone, Copy, PartialEq)]
+enum Forms {
+    Untuned,
+    Tuned,
+    Both,
+}
+
+/// With no names, the main layouts and, if tuned forms are wanted, the remedies and the scenario's own SQL.
+fn mappings(scenario: &Scenario, names: &[String], forms: Forms) -> Result<Vec<Mapping>> {
+    let (model, main) = (&scenario.model, Layout::main());
+    scenario
+        .unknown_layout(&main.iter().map(|layout| layout.name.as_str()).collect_vec())
+        .map_or(Ok(()), Err)?;
+    let own_name = |layout: &str| format!("{layout}-own");
+    let extras = Layout::remedies()
+        .into_iter()
+        .map(|layout| layout.name)
+        .chain(scenario.own_sql.iter().map(|own| own_name(&own.layout)))
+        .collect_vec();
+    let known = main.iter().map(|layout| layout.name.clone()).chain(extras.clone()).collect_vec();
+    let mut wanted: Vec<_> =
+        names.iter().map(|name| find("layout", name, known.clone(), String::as_str)).try_collect()?;
+    if wanted.is_empty() {
+        wanted = known.into_iter().filter(|name| forms != Forms::Untuned || !extras.contains(name)).collect();
+    }
+    let mut mappings = Vec::new();
+    for name in wanted.into_iter().unique() {
+        for layout in main.iter().chain(&Layout::remedies()) {
+            if layout.name == name {
+                let untuned = (forms != Forms::Tuned && !layout.tuned).then(|| layout.clone());
+                let tuned = (forms != Forms::Untuned || layout.tuned).then(|| layout.tuned());
+                mappings.extend(untuned.iter().chain(&tuned).map(|layout| Mapping::new(model, layout)));
+            }
+            let own = scenario
+                .own_sql
+                .iter()
+                .filter(|own| own.layout == layout.name && own_name(&own.layout) == name);
+            mappings.extend(own.map(|own| Mapping::with_own_sql(model, layout, own)));
+        }
+    }
+    Ok(mappings.into_iter().try_collect()?)
+}
+
+/// Loads layouts to be used rather than measured. Those that are tuned are searched first.
+async fn load<'a>(
+    session: &'a Session,
+    dataset: &Arc<Dataset>,
+    mappings: Vec<Mapping>,
+) -> Result<Vec<PgStore<'a>>> {
+    let host = PgHost::new(&session.database, mappings, true, session.progress.clone());
+    let operations = dataset.scenario.operations.iter().collect_vec();
+    persistbench_harness::tune(&host, dataset, &operations, Effort::FULL, &*session.progress).await?;
+    Ok(session.database.load(dataset, &host.mappings(), 0.0, session.progress.clone()).await?)
 }
 
 /// Tables and indexes come to about the size of the same data as JSON, in any layout.

@@ -15,7 +15,11 @@ pub fn run(args: args::Query) -> Result {
     let scenario = builtin::open(&args.scenario)?;
     let queries = scenario.operations.iter().filter_map(|operation| Some((operation, operation.as_query()?)));
     let (operation, query) = super::find("query", &args.query, queries, |(operation, _)| &operation.name)?;
-    let mappings = super::mappings(&scenario.model, &[args.layout])?;
+    let mappings = super::mappings(
+        &scenario,
+        &[args.layout],
+        if args.tuned { super::Forms::Tuned } else { super::Forms::Untuned },
+    )?;
     let dataset =
         Arc::new(Dataset::new(scenario.clone(), args.rows.map_or(Sizing::AsWritten, Sizing::Total))?);
     let arguments = arguments(&dataset, operation, &args.params)?;
@@ -27,7 +31,7 @@ pub fn run(args: args::Query) -> Result {
     };
     let asked = operation.clone();
     let mut rows = session::run(&request, async move |session: &Session| {
-        let stores = session.database.load(&dataset, &mappings, 0.0, session.progress.clone()).await?;
+        let stores = super::load(session, &dataset, mappings).await?;
         let prepared = stores[0].prepare(&asked)?;
         Ok(prepared.execute(&Request::query(&arguments)).await?.rows)
     })?;

@@ -10,7 +10,7 @@ use crate::{args, builtin};
 pub fn run(args: &args::Sql) -> Result {
     let scenario = builtin::open(&args.scenario)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
-    for mapping in super::mappings(&scenario.model, &args.layouts.names)? {
+    for mapping in super::mappings(&scenario, &args.layouts.names, super::Forms::Untuned)? {
         writeln!(out, "-- Layout {}\n", mapping.layout().name)?;
         mapping.ddl().iter().try_for_each(|statement| writeln!(out, "{statement};"))?;
         for operation in &scenario.operations {

@@ -7,7 +7,7 @@ use persistbench_harness::{Bench, Effort};
 use persistbench_model::{Dataset, Sizing};
 use persistbench_postgres::{Database, Layout, Mapping};
 use persistbench_record::{Cell, Mismatch, Outcome, TrialKind};
-use persistbench_store::{Host, Result, Store};
+use persistbench_store::{Host, Result, Store, Tunable};
 
 use crate::support::{Fixture, database};
 
@@ -36,6 +36,14 @@ impl Host for Saboteur<'_> {
         let stores = self.database.load(dataset, &self.mappings, rewritten_share, Arc::new(())).await?;
         stores[0].run_sql(self.damage).await?;
         Ok(stores.into_iter().map(|store| Box::new(store) as Box<dyn Store>).collect())
+    }
+
+    fn has_layouts_to_tune(&self) -> bool {
+        false
+    }
+
+    async fn rehearse<'a>(&'a self, _: &Arc<Dataset>, _: f64) -> Result<Vec<Box<dyn Tunable + 'a>>> {
+        Ok(vec![])
     }
 
     async fn unload(&self) -> Result<()> {

@@ -8,6 +8,7 @@ use persistbench_model::{Arguments, json};
 use persistbench_postgres::Layout;
 use persistbench_store::{Request, Store};
 
+use crate::candidates::conform_tuned;
 use crate::conform;
 use crate::support::{Fixture, database};
 
@@ -20,6 +21,7 @@ async fn expect(model: &str, data: &[&str], queries: &[(&str, &[&str])]) {
     );
     let fixture = Fixture::new(&scenario, &data.join("\n"));
     conform(&fixture, &scenario).await;
+    conform_tuned(&scenario, &data.join("\n"), &scenario).await;
     let (dataset, database) = (&fixture.dataset, database().await);
     for store in database.load(dataset, &fixture.mappings(&Layout::main()), 0.0, Arc::new(())).await.unwrap()
     {
@@ -156,6 +158,7 @@ async fn every_fixture_conforms() {
             "",
             persistbench_model::Sizing::AtMost(200),
         );
+        conform_tuned(&std::fs::read_to_string(&path).unwrap(), "", &path.display().to_string()).await;
         assert!(conform(&fixture, &path.display().to_string()).await > 0);
     }
 }

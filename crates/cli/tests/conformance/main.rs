@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod broken;
+mod candidates;
 mod cases;
+mod plans;
 mod properties;
 mod random;
 #[path = "../support/mod.rs"]
@@ -11,66 +13,71 @@ mod support;
 
 use std::sync::Arc;
 
-use persistbench_harness::{Referee, Stop, Survey};
-use persistbench_model::Operation;
-use persistbench_postgres::{FetchShape, Layout, Spelling, statements};
-use persistbench_store::{Store, StoreError};
+use persistbench_harness::{Cases, Referee, Stop, Survey};
+use persistbench_model::Dataset;
+use persistbench_postgres::{FetchShape, Layout, Spelling};
+use persistbench_store::{StoreError, Stored};
 use support::Fixture;
 
 const EXECUTIONS: usize = 3;
 
-/// Checks every operation on every layout, in every spelling, against the evaluator. Gives how many
+fn survey(dataset: &Dataset, context: &str) -> Survey {
+    let wanted: Vec<_> =
+        dataset.scenario.operations.iter().map(|operation| (operation, EXECUTIONS)).collect();
+    Survey::take(dataset, &wanted).unwrap_or_else(|error| panic!("{error}\n{context}"))
+}
+
+/// Plays every case, and panics with the SQL unless each outcome is the evaluator's.
+async fn check(referee: Referee<'_>, cases: &Cases, bystanders: &[Stored], context: &str) {
+    let played = async {
+        for case in cases.iter() {
+            referee.time(&[case]).await?;
+        }
+        if referee.operation.as_query().is_none() {
+            referee.check_untouched(bystanders).await?;
+        }
+        Ok(())
+    };
+    let why = match played.await {
+        // A server without ICU cannot lower text.
+        Ok(()) | Err(Stop::Store(StoreError::Unsupported(_))) => return,
+        Err(Stop::Wrong(mismatch)) => mismatch.to_string(),
+        Err(Stop::Store(error)) => error.to_string(),
+    };
+    let statements = referee.explain(cases.iter().next().unwrap()).await.unwrap_or_default();
+    let sql = itertools::join(statements.iter().map(|statement| &statement.sql), ";\n");
+    panic!(
+        "{} on {}: {why}\n{}\n{sql}\n{context}",
+        referee.operation.name,
+        referee.store.key(),
+        referee.operation.definition
+    );
+}
+
+/// Checks every operation on every untuned layout, in each way to fetch children. Gives how many
 /// executions returned or changed something.
 async fn conform(fixture: &Fixture, context: &str) -> usize {
-    let dataset = &fixture.dataset;
-    let operations: Vec<(&Operation, usize)> =
-        dataset.scenario.operations.iter().map(|operation| (operation, EXECUTIONS)).collect();
-    let survey = Survey::take(dataset, &operations).unwrap_or_else(|error| panic!("{error}\n{context}"));
+    let (dataset, survey) = (&fixture.dataset, survey(&fixture.dataset, context));
     let (database, mappings) = (support::database().await, fixture.mappings(&Layout::main()));
     let stores = database
         .load(dataset, &mappings, 0.1, Arc::new(()))
         .await
         .unwrap_or_else(|error| panic!("{error}\n{context}"));
-    for (store, mapping) in stores.iter().zip(&mappings) {
-        for ((operation, _), cases) in operations.iter().zip(&survey.cases) {
-            let shapes = if operation.as_query().is_some() {
-                vec![Some(FetchShape::Nested), Some(FetchShape::PerTable)]
-            } else {
-                vec![None]
-            };
-            for spelling in shapes.into_iter().map(|shape| Spelling { shape }) {
-                let prepared = store.prepare_spelled(operation, &spelling);
-                let referee = Referee { dataset, operation, store, prepared: &*prepared };
-                let played = async {
-                    for case in cases.iter() {
-                        referee.time(&[case]).await?;
-                    }
-                    if operation.as_query().is_none() {
-                        referee.check_untouched(&survey.bystanders).await?;
-                    }
-                    Ok(())
-                };
-                let why = match played.await {
-                    // A server without ICU cannot lower text.
-                    Ok(()) | Err(Stop::Store(StoreError::Unsupported(_))) => continue,
-                    Err(Stop::Wrong(mismatch)) => mismatch.to_string(),
-                    Err(Stop::Store(error)) => error.to_string(),
-                };
-                let sql = statements(dataset.model(), mapping, operation);
-                panic!(
-                    "{} on {} with {spelling:?}: {why}\n{}\n{sql}\n{context}",
-                    operation.name,
-                    store.key(),
-                    operation.definition
-                );
+    for store in &stores {
+        for (operation, cases) in dataset.scenario.operations.iter().zip(&survey.cases) {
+            let shapes = [FetchShape::Nested, FetchShape::PerTable];
+            for shape in &shapes[..if operation.as_query().is_some() { 2 } else { 1 }] {
+                let prepared = store.prepare_spelled(operation, &Spelling::shaped(*shape));
+                check(
+                    Referee { dataset, operation, store, prepared: &*prepared },
+                    cases,
+                    &survey.bystanders,
+                    context,
+                )
+                .await;
             }
         }
     }
     database.unload(&mappings).await.unwrap();
-    survey
-        .cases
-        .iter()
-        .flat_map(|cases| cases.iter())
-        .filter(|case| !case.rows.is_empty() || case.changed > 0)
-        .count()
+    survey.cases.iter().flat_map(|cases| cases.iter()).filter(|case| case.size() > 0).count()
 }

@@ -1,13 +1,18 @@
 //! Random models, data and operations. `PERSISTBENCH_TEST_SEEDS=100..900` tries others.
 
+use crate::candidates::conform_tuned;
 use crate::support::Fixture;
 use crate::{EXECUTIONS, conform, random};
 
-async fn check_seeds(part: u64) {
-    let seeds = std::env::var("PERSISTBENCH_TEST_SEEDS").unwrap_or("0..24".into());
+fn seeds(default: &str) -> std::ops::Range<u64> {
+    let seeds = std::env::var("PERSISTBENCH_TEST_SEEDS").unwrap_or(default.into());
     let (first, end) = seeds.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+async fn check_seeds(part: u64) {
     let (mut fruitful, mut executions) = (0, 0);
-    for seed in (first.parse::<u64>().unwrap()..end.parse().unwrap()).filter(|seed| seed % 2 == part) {
+    for seed in seeds("0..24").filter(|seed| seed % 2 == part) {
         let (scenario, data) = random::scenario(seed);
         let fixture = Fixture::new(&scenario, &data);
         let model = scenario.split("\n[query").next().unwrap();
@@ -25,4 +30,15 @@ async fn layouts_agree_with_the_evaluator_on_generated_data() {
 #[tokio::test]
 async fn layouts_agree_with_the_evaluator_on_awkward_data_files() {
     check_seeds(1).await;
+}
+
+#[tokio::test]
+async fn every_candidate_of_the_tuner_agrees_with_the_evaluator() {
+    let mut candidates = 0;
+    for seed in seeds("0..8") {
+        let (scenario, data) = random::scenario(seed);
+        let model = scenario.split("\n[query").next().unwrap();
+        candidates += conform_tuned(&scenario, &data, &format!("seed {seed}\n{model}")).await;
+    }
+    assert!(candidates > 50, "only {candidates} candidates");
 }

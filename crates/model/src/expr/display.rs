@@ -13,12 +13,17 @@ impl Expr {
             ExprKind::Arithmetic(..) if self.ty == inner.ty => format!("({})", inner.spelled(parameters)),
             _ => inner.spelled(parameters),
         };
-        let infix = |left: &Expr, sign: &str, right: &Expr| format!("{} {sign} {}", operand(left), operand(right));
+        let infix =
+            |left: &Expr, sign: &str, right: &Expr| format!("{} {sign} {}", operand(left), operand(right));
         match &self.kind {
-            ExprKind::Literal(value @ (Value::Null | Value::Bool(_) | Value::Int(_) | Value::Decimal(_) | Value::Float(_))) => value.to_string(),
+            ExprKind::Literal(
+                value @ (Value::Null | Value::Bool(_) | Value::Int(_) | Value::Decimal(_) | Value::Float(_)),
+            ) => value.to_string(),
             ExprKind::Literal(interval @ Value::Interval(_)) => format!("interval '{interval}'"),
             ExprKind::Literal(value) => format!("'{}'", value.to_string().replace('\'', "''")),
-            ExprKind::Parameter(index) => format!(":{}", parameters.get(*index).map_or("", |parameter| &parameter.name)),
+            ExprKind::Parameter(index) => {
+                format!(":{}", parameters.get(*index).map_or("", |parameter| &parameter.name))
+            }
             ExprKind::Now => "now()".into(),
             ExprKind::Path(path) => path.to_string(),
             ExprKind::Compare(op, left, right) => {
@@ -37,9 +42,13 @@ impl Expr {
             ExprKind::Arithmetic(ArithmeticOp::Add, left, right) => infix(left, "+", right),
             ExprKind::Arithmetic(ArithmeticOp::Subtract, left, right) => infix(left, "-", right),
             ExprKind::Arithmetic(ArithmeticOp::Multiply, left, right) => infix(left, "*", right),
-            ExprKind::In(subject, list) => format!("{} in ({})", operand(subject), list.iter().map(operand).join(", ")),
+            ExprKind::In(subject, list) => {
+                format!("{} in ({})", operand(subject), list.iter().map(operand).join(", "))
+            }
             ExprKind::IsNull(inner) => format!("{} is null", operand(inner)),
-            ExprKind::Not(inner) if let ExprKind::IsNull(subject) = &inner.kind => format!("{} is not null", operand(subject)),
+            ExprKind::Not(inner) if let ExprKind::IsNull(subject) = &inner.kind => {
+                format!("{} is not null", operand(subject))
+            }
             ExprKind::Not(inner) => format!("not {}", operand(inner)),
             ExprKind::And(parts) => parts.iter().map(operand).join(" and "),
             ExprKind::Or(parts) => parts.iter().map(operand).join(" or "),
@@ -48,7 +57,11 @@ impl Expr {
             ExprKind::Has(list, condition) => format!("has({list}, {})", condition.spelled(parameters)),
             ExprKind::Length(list) => format!("length({list})"),
             ExprKind::Aggregate(function, argument) => {
-                format!("{}({})", format!("{function:?}").to_lowercase(), argument.as_deref().map_or("*".into(), operand))
+                format!(
+                    "{}({})",
+                    format!("{function:?}").to_lowercase(),
+                    argument.as_deref().map_or("*".into(), operand)
+                )
             }
         }
     }

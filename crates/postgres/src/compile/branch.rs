@@ -6,6 +6,7 @@ use persistbench_model::{Anchor, Path};
 use sea_query::{Expr, ExprTrait, JoinType, Query, SelectStatement};
 
 use super::Compiler;
+use super::trace::Touch;
 use crate::mapping::{ColumnId, Link, Slot, TableId};
 use crate::sql::{self, SqlType};
 
@@ -49,7 +50,7 @@ pub(crate) enum Spot<'a> {
     /// A column that repeats part of a document.
     Copy {
         row: RowId,
-        column: ColumnId,
+        column: String,
     },
     Json(JsonSpot),
 }
@@ -96,6 +97,10 @@ pub(crate) struct Branch<'a> {
     pub(super) document_reads: usize,
     /// Whether to work out the address of each place inside a document.
     pub addresses: bool,
+    /// Whether the scan's order should come from an index, which unpacking would hide.
+    pub keeps_order: bool,
+    pub(super) touched: Vec<Touch>,
+    pub(super) guards: Vec<(RowId, Expr)>,
 }
 
 impl<'a> Branch<'a> {
@@ -111,6 +116,9 @@ impl<'a> Branch<'a> {
             stored_conditions: vec![],
             document_reads: 0,
             addresses: false,
+            keeps_order: false,
+            touched: vec![],
+            guards: vec![],
         };
         let row = branch.add_row(table, 0, JoinType::Join, vec![], false);
         branch.alias(row);
@@ -193,12 +201,27 @@ impl<'a> Branch<'a> {
     }
 
     pub fn column(&mut self, row: RowId, column: ColumnId) -> Expr {
+        self.touched.push(Touch::Column(row, Some(column)));
         let Row { table, implied, matching, .. } = &self.rows[row.0];
         let table = *table;
         match matching.iter().find(|(known, _)| *implied && *known == column) {
             Some((_, value)) => value.clone(),
             None => self.compiler.column(table, &self.alias(row), column),
         }
+    }
+
+    pub(super) fn copy(&mut self, row: RowId, name: &str) -> Expr {
+        let columns = &self.compiler.mapping[self.table_of(row)].columns;
+        if let Some(column) = columns.iter().position(|column| column.name == name) {
+            return self.column(row, column);
+        }
+        self.touched.push(Touch::Column(row, None));
+        self.compiler.named_column(&self.alias(row), name)
+    }
+
+    /// The columns by which a row is found from its owner.
+    pub fn link_columns(&self, row: RowId) -> Vec<ColumnId> {
+        self.rows[row.0].matching.iter().map(|(column, _)| *column).collect()
     }
 
     pub fn key(&mut self, row: RowId) -> Vec<(Expr, SqlType)> {
@@ -243,10 +266,12 @@ impl<'a> Branch<'a> {
             }
             Spot::Json(mut json) => {
                 json.steps.push(name.into());
-                let copies = &self.compiler.mapping[self.table_of(json.row)].copies;
-                let spot = match copies.iter().find(|(steps, _)| json.base.is_none() && *steps == json.steps)
+                let spot = match self
+                    .compiler
+                    .copy_of(self.table_of(json.row), &json.steps)
+                    .filter(|_| json.base.is_none())
                 {
-                    Some((_, column)) => Spot::Copy { row: json.row, column: *column },
+                    Some(column) => Spot::Copy { row: json.row, column },
                     None => Spot::Json(json),
                 };
                 self.add_node(spot, Some(node), guard)
@@ -265,6 +290,7 @@ impl<'a> Branch<'a> {
             self.rows[row.0].join = JoinType::Join;
             self.alias(row);
         } else if let Some(present) = self.presence(node) {
+            self.guards.push((row, present.clone()));
             self.restrict(present);
         }
         self.nodes[node.0].guard = None;
@@ -283,6 +309,7 @@ impl<'a> Branch<'a> {
     /// Adds a list's items to the current level, and gives one of them and its position.
     pub fn items(&mut self, list: NodeId, with_position: bool) -> (NodeId, Option<Expr>) {
         let holder = self.nodes[list.0].parent;
+        self.touched.push(Touch::Beyond);
         match self.spot(list) {
             Spot::Stored { row, slot: Slot::Child(link) } => {
                 let child = self.child_row(row, link, self.levels.len() - 1, JoinType::Join);
@@ -343,7 +370,10 @@ impl<'a> Branch<'a> {
     /// `last` is the operator for the last step.
     pub(super) fn extract(&mut self, json: &JsonSpot, last: &str) -> Expr {
         let base = match &json.base {
-            Some(base) => base.value.clone(),
+            Some(base) => {
+                self.touched.push(Touch::Beyond);
+                base.value.clone()
+            }
             None => {
                 self.document_reads += usize::from(!json.steps.is_empty());
                 self.column(json.row, json.column)
@@ -426,6 +456,11 @@ impl<'a> Branch<'a> {
         }
     }
 
+    /// For a condition that turns most rows away, before those that were added earlier.
+    pub fn restrict_first(&mut self, condition: Expr) {
+        self.levels[0].conditions.insert(0, condition);
+    }
+
     /// A subquery with no columns yet, whose FROM and WHERE `fill` adds.
     pub fn subquery<T>(&mut self, fill: impl FnOnce(&mut Self) -> T) -> (SelectStatement, T) {
         self.levels.push(Level::default());
@@ -452,11 +487,20 @@ impl<'a> Branch<'a> {
         }
     }
 
+    /// The same over one document, given as SQL, instead of the table.
+    pub fn select_from_document(&self, document: &str) -> SelectStatement {
+        let unpacked = Query::select()
+            .expr_as(sql::binary(sql::raw(document), "||", sql::text("{}")), "data")
+            .offset(0)
+            .take();
+        self.levels[0].select(self.compiler, Some(unpacked), &self.stored_conditions)
+    }
+
     /// The first table with its document unpacked, where that pays.
     fn unpacked(&self) -> Option<SelectStatement> {
         let (table, alias) = (&self.compiler.mapping[self.rows[0].table], self.rows[0].alias.as_ref()?);
         let Slot::Json(document) = table.content else { return None };
-        if self.document_reads < 2 {
+        if self.document_reads < 2 || (self.keeps_order && self.levels[0].sources.len() == 1) {
             return None;
         }
         let mut select = Query::select();
@@ -467,6 +511,12 @@ impl<'a> Branch<'a> {
                 false => select.expr(stored),
             };
         }
+        let promoted =
+            self.compiler.spelling.promoted.iter().filter(|promoted| promoted.table == self.rows[0].table);
+        select.exprs(
+            itertools::Itertools::unique(promoted.map(|promoted| &promoted.column))
+                .map(|column| sql::column(alias, column)),
+        );
         select.and_where_option(
             (!self.stored_conditions.is_empty()).then(|| sql::all(self.stored_conditions.clone())),
         );
@@ -511,6 +561,16 @@ impl Level {
 }
 
 impl Compiler<'_> {
+    /// The column that repeats this path of a table's documents. The key repeats the id.
+    fn copy_of(&self, id: TableId, steps: &[String]) -> Option<String> {
+        let table = &self.mapping[id];
+        let key = (matches!(table.content, Slot::Json(_)) && steps == ["id"])
+            .then(|| &table.columns[table.key[0]].name);
+        let promoted =
+            self.spelling.promoted.iter().find(|promoted| promoted.table == id && promoted.steps == steps);
+        key.or(promoted.map(|promoted| &promoted.column)).filter(|_| !self.spelling.only_document).cloned()
+    }
+
     /// The values that a link's rows have in the columns that tie them to the owner with `key`.
     pub fn link_values(&self, link: &Link, key: impl IntoIterator<Item = Expr>) -> Vec<(ColumnId, Expr)> {
         let place = self.mapping.discriminator(link).map(|(column, place)| (column, sql::text(place)));

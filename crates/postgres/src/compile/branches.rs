@@ -6,6 +6,7 @@ use sea_query::ExprTrait;
 
 use super::Compiler;
 use super::branch::{Branch, JsonBase, JsonSpot, NodeId, Spot};
+use super::trace::Touch;
 use crate::mapping::{Home, TableId};
 use crate::sql;
 
@@ -41,6 +42,30 @@ impl Needs {
     }
 }
 
+pub(crate) fn can_split(filter: &model::Expr) -> bool {
+    split(filter).len() > 1
+}
+
+/// Conditions that no instance meets two of, one for each operand of the first `or`.
+fn split(filter: &model::Expr) -> Vec<model::Expr> {
+    let conjuncts = filter.conjuncts();
+    let or = conjuncts.iter().enumerate().find_map(|(index, conjunct)| match &conjunct.kind {
+        ExprKind::Or(operands) => Some((index, operands)),
+        _ => None,
+    });
+    let Some((index, operands)) = or else { return vec![filter.clone()] };
+    let is_true = model::Expr::condition(ExprKind::Literal(model::Value::Bool(true)));
+    let not_true = |operand: &model::Expr| {
+        model::Expr::condition(ExprKind::IsDistinct(Box::new(operand.clone()), Box::new(is_true.clone())))
+    };
+    let of_operand = |(nth, operand): (usize, &model::Expr)| {
+        let mut own = conjuncts.iter().copied().cloned().collect_vec();
+        own[index] = operand.clone();
+        model::Expr::all(own.into_iter().chain(operands[..nth].iter().map(not_true)).collect())
+    };
+    operands.iter().enumerate().filter_map(of_operand).collect()
+}
+
 /// Places that one scan covers.
 #[derive(PartialEq)]
 struct Scan {
@@ -72,16 +97,20 @@ impl<'a> Compiler<'a> {
                 None => scans.push((scan, vec![inside])),
             }
         }
-        let build = |(scan, inside): (Scan, Vec<Vec<usize>>)| {
+        let filters = match filter {
+            Some(filter) if self.spelling.split => split(filter).into_iter().map(Some).collect(),
+            _ => vec![filter.cloned()],
+        };
+        let build = |((scan, inside), filter): (&(Scan, Vec<Vec<usize>>), &Option<model::Expr>)| {
             let mut branch = Branch::new(self, scan.table);
             branch.addresses = needs.addresses;
-            let present = branch.reach(&scan, &inside, needs.up);
-            branch.filter(filter);
-            present.into_iter().for_each(|present| branch.restrict(present));
+            let present = branch.reach(scan, inside, needs.up);
+            branch.filter(filter.as_ref());
+            branch.ensure(present);
             let finished = finish(&mut branch);
             (branch, finished)
         };
-        scans.into_iter().map(build).collect()
+        scans.iter().cartesian_product(&filters).map(build).collect()
     }
 
     /// The scan that reaches a place, and the rest of the route if that goes on inside a document.
@@ -200,27 +229,51 @@ impl Branch<'_> {
         any_optional
     }
 
-    /// Tests of a stored document come before it is unpacked if they cost no reading of it, or one
-    /// reading that is likely to spare most of the rest.
+    /// Whether this reads nothing but the first row, and that as it is stored.
+    fn is_on_stored_row(&self, touched: &[Touch]) -> bool {
+        let (top, in_document) = (self.row_of(self.top), matches!(self.spot(self.top), Spot::Json(_)));
+        in_document && touched.iter().all(|touch| matches!(touch, Touch::Column(row, _) if *row == top))
+    }
+
+    fn ensure(&mut self, present: Option<sea_query::Expr>) {
+        let Some(present) = present else { return };
+        let in_top_row = self.has_row_alone(self.row_of(self.top));
+        self.guards.extend(in_top_row.then(|| (self.row_of(self.top), present.clone())));
+        if in_top_row && self.compiler.spelling.stored {
+            self.stored_conditions.push(present)
+        } else {
+            self.restrict(present)
+        }
+    }
+
+    /// Tests of a stored document come before it is unpacked if an index may serve them, if they cost
+    /// no reading of it, or if they cost one reading that is likely to spare most of the rest.
     fn filter(&mut self, filter: Option<&model::Expr>) {
+        let (spelling, table) = (self.compiler.spelling, self.table_of(self.row_of(self.top)));
         let conjuncts = filter.map(model::Expr::conjuncts).unwrap_or_default();
-        let in_document = matches!(self.spot(self.top), Spot::Json(_));
         let mut readings_left = 1;
         for conjunct in &conjuncts {
             let before = self.document_reads;
+            self.touched.clear();
             let condition = self.condition(conjunct, self.instance);
             let readings = self.document_reads - before;
-            let on_top =
-                conjunct.paths().iter().all(|path| path.anchor == Anchor::Root || self.instance == self.top);
             let selective =
                 conjuncts.len() == 1 || matches!(conjunct.as_bound(), Some((_, CompareOp::Eq, _)));
-            if in_document && on_top && (readings == 0 || (selective && readings <= readings_left)) {
-                readings_left -= readings;
+            if self.is_on_stored_row(&self.touched)
+                && (spelling.stored || readings == 0 || (selective && readings <= readings_left))
+            {
+                readings_left = readings_left.saturating_sub(readings);
                 self.document_reads = before;
                 self.stored_conditions.push(condition);
             } else {
                 self.restrict(condition);
             }
+        }
+        for prefilter in spelling.prefilters.iter().filter(|prefilter| prefilter.table == table) {
+            let before = self.document_reads;
+            let test = self.test(&prefilter.test);
+            self.document_reads = before;
+            self.stored_conditions.push(test);
         }
     }
 }

@@ -172,8 +172,8 @@ impl Branch<'_> {
 
     pub fn scalar(&mut self, node: NodeId, ty: Type) -> Term {
         match self.spot(node) {
-            Spot::Copy { row, column }
-            | Spot::Stored { row, slot: &(Slot::Column(column) | Slot::Json(column)) } => {
+            Spot::Copy { row, column } => Term::new(self.copy(row, &column), ty),
+            Spot::Stored { row, slot: &(Slot::Column(column) | Slot::Json(column)) } => {
                 Term::new(self.column(row, column), ty)
             }
             // A JSON null becomes an SQL null through `->>`, but not through `->`.

@@ -9,7 +9,9 @@ mod branches;
 mod expression;
 mod fetch;
 mod grouped;
+mod prefilter;
 mod query;
+mod trace;
 mod union;
 
 use std::cell::RefCell;
@@ -20,7 +22,9 @@ use persistbench_record::Coupling;
 use sea_query::Expr;
 
 pub(crate) use self::branch::{Branch, JsonSpot, NodeId, RowId, Spot};
-pub(crate) use self::branches::Needs;
+pub(crate) use self::branches::{Needs, can_split};
+pub(crate) use self::expression::Term;
+pub(crate) use self::prefilter::{Check, Prefilter, Summary, Test};
 pub(crate) use self::query::{Holding, Reading};
 pub(crate) use self::union::{Cells, Union, cell_name};
 use crate::mapping::{ColumnId, Mapping, Names, TableId};
@@ -42,7 +46,29 @@ pub enum FetchShape {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Spelling {
     /// `None`: chosen from the form of the query.
-    pub shape: Option<FetchShape>,
+    pub(crate) shape: Option<FetchShape>,
+    /// A scan for each operand of an `or`, so that each can have its own index and order.
+    pub(crate) split: bool,
+    /// Tests and sorts documents as they are stored, where indexes on them can help.
+    pub(crate) stored: bool,
+    pub(crate) prefilters: Vec<Prefilter>,
+    pub(crate) promoted: Vec<Promoted>,
+    /// Reads no column but the document, as inside a function of it.
+    pub(crate) only_document: bool,
+}
+
+impl Spelling {
+    pub fn shaped(shape: FetchShape) -> Spelling {
+        Spelling { shape: Some(shape), ..Spelling::default() }
+    }
+}
+
+/// A column that repeats a scalar of the row's document.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Promoted {
+    pub table: TableId,
+    pub steps: Vec<String>,
+    pub column: String,
 }
 
 /// Where a statement's parameter comes from.
@@ -101,12 +127,19 @@ pub(crate) struct Compiler<'a> {
     pub model: &'a Model,
     pub mapping: &'a Mapping,
     pub spelling: &'a Spelling,
+    /// Whether columns go without their table's alias.
+    bare_columns: bool,
     state: RefCell<State>,
 }
 
 impl<'a> Compiler<'a> {
     pub fn new(model: &'a Model, mapping: &'a Mapping, spelling: &'a Spelling) -> Compiler<'a> {
-        Compiler { model, mapping, spelling, state: RefCell::default() }
+        Compiler { model, mapping, spelling, bare_columns: false, state: RefCell::default() }
+    }
+
+    /// Renders expressions as an index names them. Its statements would not run.
+    pub fn for_indexes(model: &'a Model, mapping: &'a Mapping, spelling: &'a Spelling) -> Compiler<'a> {
+        Compiler { bare_columns: true, ..Compiler::new(model, mapping, spelling) }
     }
 
     /// The cast makes the text differ with the type: sqlx caches statements by their text alone.
@@ -140,7 +173,11 @@ impl<'a> Compiler<'a> {
         if definition.private {
             self.state.borrow_mut().private_columns.insert((table, column));
         }
-        crate::sql::column(alias, &definition.name)
+        self.named_column(alias, &definition.name)
+    }
+
+    pub fn named_column(&self, alias: &str, name: &str) -> Expr {
+        if self.bare_columns { Expr::col(name.to_string()) } else { crate::sql::column(alias, name) }
     }
 
     pub fn note_json_path(&self, path: String) {

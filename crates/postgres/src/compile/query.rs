@@ -25,6 +25,8 @@ pub(crate) struct Reading {
 pub(crate) enum Holding<'e> {
     /// For each aggregate type, the ids in that extra input.
     Ids,
+    /// All that can hold this type.
+    Type(TypeId),
     /// Those with an instance that meets the condition.
     Instances(TypeId, Option<&'e model::Expr>),
 }
@@ -88,6 +90,7 @@ impl<'a> Compiler<'a> {
         query.columns.iter().for_each(|column| needs.returned(&column.expr));
         query.order.iter().for_each(|key| needs.expr(&key.expr));
         let branches = self.branches(query.from, query.filter.as_ref(), needs, |branch| {
+            branch.keeps_order = self.spelling.stored && query.limit.is_some();
             let mut fetched = Fetched::new(shape == FetchShape::Nested);
             query.columns.iter().for_each(|column| fetched.add(branch, &column.expr));
             let sort_keys =
@@ -120,6 +123,16 @@ impl<'a> Compiler<'a> {
                     Some(holders) => (None, Some(sql::render(&sql::subquery(holders)))),
                     None => continue,
                 },
+                Holding::Type(entity)
+                    if self
+                        .model
+                        .places_of(entity)
+                        .iter()
+                        .any(|place| self.model.aggregate_of(*place) == aggregate) =>
+                {
+                    (None, None)
+                }
+                Holding::Type(_) => continue,
                 Holding::Ids => (
                     None,
                     Some(format!(

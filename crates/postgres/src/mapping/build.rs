@@ -22,8 +22,13 @@ struct Builder<'a> {
 
 impl Mapping {
     pub fn new(model: &Model, layout: &Layout) -> Result<Mapping> {
-        let mapping =
-            Mapping { layout: layout.clone(), tables: vec![], roots: vec![], relations: Names::default() };
+        let mapping = Mapping {
+            layout: layout.clone(),
+            tables: vec![],
+            roots: vec![],
+            relations: Names::default(),
+            tuning: Default::default(),
+        };
         let mut builder = Builder { model, mapping, column_names: vec![], shared_tables: HashMap::new() };
         for ty in &model.aggregates {
             let root = builder.root(*ty);
@@ -59,7 +64,6 @@ impl<'a> Builder<'a> {
             owners: vec![],
             position: None,
             place: None,
-            copies: vec![],
         });
         self.column_names.push(Names::for_columns());
         TableId(self.mapping.tables.len() - 1)
@@ -86,7 +90,6 @@ impl<'a> Builder<'a> {
         if self.mapping.layout.documents {
             let id = self.add_column(table, "id", self.model.id_type(ty).into(), false);
             self.table(table).key = vec![id];
-            self.table(table).copies = vec![(vec!["id".into()], id)];
         } else {
             self.fill(table, Item::Object(ty), true);
         }

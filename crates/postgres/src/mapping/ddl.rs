@@ -4,7 +4,8 @@ use itertools::Itertools;
 use sea_query::{ColumnDef, ForeignKey, ForeignKeyAction, Index, PostgresQueryBuilder};
 
 use super::{ColumnId, Mapping, TableId};
-use crate::sql::{SqlType, quoted, tidy};
+use crate::sql::{quoted, tidy};
+use crate::tuning::Structure;
 
 /// A statement that builds on loaded tables.
 #[derive(Debug, Clone)]
@@ -16,8 +17,22 @@ pub(crate) struct Finish {
 impl Mapping {
     /// Everything, in an order that runs.
     pub fn ddl(&self) -> Vec<String> {
+        self.ddl_with(&self.tuning.structures)
+    }
+
+    pub(crate) fn ddl_with(&self, structures: &[Structure]) -> Vec<String> {
         let finishes = self.indexes().into_iter().chain(self.foreign_keys()).map(|finish| finish.sql);
-        self.table_ids().map(|table| self.create_table(table)).chain(finishes).collect()
+        let tuning = structures.iter().flat_map(|structure| structure.create.clone()).collect_vec();
+        let trigrams = tuning
+            .iter()
+            .any(|statement| statement.contains("gin_trgm_ops"))
+            .then(|| "CREATE EXTENSION IF NOT EXISTS pg_trgm SCHEMA public".into());
+        self.table_ids()
+            .map(|table| self.create_table(table))
+            .chain(finishes)
+            .chain(trigrams)
+            .chain(tuning)
+            .collect()
     }
 
     pub(crate) fn create_table(&self, id: TableId) -> String {
@@ -25,12 +40,7 @@ impl Mapping {
         create.table(self[id].name.clone());
         for column in &self[id].columns {
             let mut definition = ColumnDef::new(column.name.clone());
-            // The model compares text by code point, whatever the database's collation.
-            definition.custom(if column.ty == SqlType::Text {
-                "text COLLATE \"C\""
-            } else {
-                column.ty.name()
-            });
+            definition.custom(column.ty.declaration());
             if !column.nullable {
                 definition.not_null();
             }

@@ -5,13 +5,17 @@
 mod build;
 mod ddl;
 mod names;
+mod own;
 
-pub(crate) use ddl::Finish;
 pub(crate) use names::{Names, snake_case};
-use persistbench_model::{Model, PlaceId, TypeId};
+use std::collections::BTreeMap;
 
+use persistbench_model::{Model, PlaceId, SqlPiece, TypeId};
+
+use crate::compile::Spelling;
 use crate::layout::Layout;
 use crate::sql::SqlType;
+use crate::tuning::Structure;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TableId(pub usize);
@@ -27,6 +31,18 @@ pub struct Mapping {
     pub(crate) roots: Vec<TableId>,
     /// Every table's and index's name.
     pub(crate) relations: Names,
+    pub(crate) tuning: Tuning,
+}
+
+/// What a tuned layout has beyond its keys, and how its operations are spelled to use it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Tuning {
+    /// In the order to build them.
+    pub structures: Vec<Structure>,
+    /// By operation.
+    pub spellings: BTreeMap<String, Spelling>,
+    /// The user's own SQL, by query. With it, the structures are the user's too and are never searched.
+    pub own_queries: Option<BTreeMap<String, Vec<SqlPiece>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -46,8 +62,6 @@ pub(crate) struct Table {
     pub position: Option<ColumnId>,
     /// Which of an owner's fields a row is in, where one owner has several of this type.
     pub place: Option<ColumnId>,
-    /// Columns that repeat a path of the row's document.
-    pub copies: Vec<(Vec<String>, ColumnId)>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -123,6 +137,11 @@ pub(crate) enum Home {
 impl Mapping {
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// Whether a search is to find its indexes.
+    pub fn is_searched(&self) -> bool {
+        self.layout.tuned && self.tuning.own_queries.is_none()
     }
 
     pub(crate) fn table_ids(&self) -> impl Iterator<Item = TableId> + use<> {

@@ -7,8 +7,6 @@ use persistbench_store::{Counters, Result};
 use sqlx::PgConnection;
 
 use super::{failure, run};
-use crate::mapping::Mapping;
-use crate::sql::quoted;
 
 /// These functions count for this backend alone, and are not reset while a transaction is open.
 const READ: &str = "
@@ -46,8 +44,8 @@ async fn wal_position(connection: &mut PgConnection) -> Result<i64> {
 }
 
 impl Counting {
-    pub async fn begin(connection: &mut PgConnection, mapping: &Mapping) -> Result<Counting> {
-        let tables: Vec<_> = mapping.tables.iter().map(|table| quoted(&table.name)).collect();
+    /// `tables` are quoted.
+    pub async fn begin(connection: &mut PgConnection, tables: Vec<String>) -> Result<Counting> {
         run(connection, "BEGIN").await?;
         Ok(Counting {
             counts: read(connection, &tables).await?,

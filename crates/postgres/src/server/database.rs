@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use super::workspace::SESSION_SETTINGS;
 use super::{PgStore, Workspace, failure, load, run};
 use crate::mapping::Mapping;
-use crate::sql::quoted;
+use crate::tuning::Features;
 
 /// What a reviewer asks about, beside everything that we set.
 const REPORTED: [&str; 15] = [
@@ -35,6 +35,14 @@ const REPORTED: [&str; 15] = [
     "default_statistics_target",
 ];
 
+/// Everything of one layout, whose names all start alike.
+const DROPS: &str = "
+    SELECT format('DROP TABLE IF EXISTS %s CASCADE', oid::regclass) FROM pg_class
+    WHERE relnamespace = to_regnamespace(quote_ident(current_schema)) AND relkind = 'r' AND starts_with(relname, $1)
+    UNION ALL
+    SELECT format('DROP FUNCTION IF EXISTS %I CASCADE', proname) FROM pg_proc
+    WHERE pronamespace = to_regnamespace(quote_ident(current_schema)) AND starts_with(proname, $1)";
+
 pub struct Database {
     pub(super) workspace: Arc<Workspace>,
     pub(super) connection: Mutex<PgConnection>,
@@ -43,8 +51,7 @@ pub struct Database {
 impl Database {
     /// Creates the workspace's schema.
     pub async fn open(workspace: Arc<Workspace>) -> Result<Database> {
-        let mut connection = workspace.connect().await?;
-        workspace.create(&mut connection).await?;
+        let connection = workspace.create().await?;
         Ok(Database { workspace, connection: Mutex::new(connection) })
     }
 
@@ -56,10 +63,10 @@ impl Database {
         rewritten_share: f64,
         progress: Arc<dyn Progress>,
     ) -> Result<Vec<PgStore<'_>>> {
-        load::load(&self.workspace, dataset, mappings, rewritten_share, progress).await?;
+        let unbuilt = load::load(&self.workspace, dataset, mappings, rewritten_share, progress).await?;
         Ok(mappings
             .iter()
-            .map(|mapping| PgStore::new(self, dataset.scenario.clone(), mapping.clone()))
+            .map(|mapping| PgStore::new(self, dataset.scenario.clone(), mapping.clone(), &unbuilt))
             .collect())
     }
 
@@ -68,10 +75,40 @@ impl Database {
         let connection = &mut *self.connection.lock().await;
         sqlx::Connection::clear_cached_statements(connection).await.map_err(failure)?;
         for mapping in mappings {
-            let tables = itertools::join(mapping.tables.iter().map(|table| quoted(&table.name)), ", ");
-            run(connection, format!("DROP TABLE IF EXISTS {tables} CASCADE")).await?;
+            let drops: Vec<String> = sqlx::query_scalar(DROPS)
+                .bind(mapping.layout.relation_prefix())
+                .fetch_all(&mut *connection)
+                .await
+                .map_err(failure)?;
+            run(connection, drops.join("; ")).await?;
         }
         Ok(())
+    }
+
+    /// Durable is as the user set it.
+    pub(super) async fn set_durable(&self, durable: bool) -> Result<()> {
+        let chosen = self
+            .workspace
+            .overrides
+            .iter()
+            .rfind(|(name, _)| name.eq_ignore_ascii_case("synchronous_commit"));
+        let value = if durable { chosen.map_or("on", |(_, value)| value) } else { "off" };
+        let set = sqlx::query("SELECT set_config('synchronous_commit', $1, false)").bind(value);
+        set.execute(&mut *self.connection.lock().await).await.map(drop).map_err(failure)
+    }
+
+    pub(super) async fn features(&self) -> Result<Features> {
+        // An extension belongs to the whole database, so it is only ever added to one of our own.
+        let install = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1); \
+                       IF EXISTS (SELECT FROM pg_available_extensions WHERE name = 'pg_trgm') THEN \
+                       CREATE EXTENSION IF NOT EXISTS pg_trgm SCHEMA public; END IF; END $$";
+        self.workspace.as_superuser(install).await?;
+        let offered = "SELECT (SELECT nspname::text FROM pg_extension JOIN pg_namespace ON pg_namespace.oid = extnamespace \
+                               WHERE extname = 'pg_trgm' AND has_schema_privilege(extnamespace, 'USAGE')), \
+                       EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals))";
+        let (trigrams, lz4) =
+            sqlx::query_as(offered).fetch_one(&mut *self.connection.lock().await).await.map_err(failure)?;
+        Ok(Features { trigrams, lz4 })
     }
 
     pub async fn info(&self, origin: String) -> Result<ServerInfo> {

@@ -7,15 +7,18 @@ use sqlx::{AssertSqlSafe, PgConnection};
 use super::failure;
 use crate::mapping::{Mapping, Slot, Table};
 use crate::sql::quoted;
+use crate::tuning::Structure;
 
 const SAMPLED_DOCUMENTS: f64 = 5000.0;
 
-pub(super) async fn table(
+/// What the catalogue says. `links` are the columns of its foreign keys.
+async fn catalogued(
     connection: &mut PgConnection,
-    mapping: &Mapping,
-    table: &Table,
+    table: &str,
+    key: &[&str],
+    links: &[&str],
 ) -> Result<TableRecord> {
-    let name = quoted(&table.name);
+    let name = quoted(table);
     let sizes = format!(
         "SELECT (SELECT count(*) FROM {name}), pg_relation_size(oid), \
          coalesce((SELECT pg_total_relation_size(reltoastrelid) WHERE pg_relation_size(reltoastrelid) > 0), 0) \
@@ -35,31 +38,55 @@ pub(super) async fn table(
     .fetch_all(&mut *connection)
     .await
     .map_err(failure)?;
-    let column = |(index, column): (usize, &crate::mapping::Column)| ColumnRecord {
-        name: column.name.clone(),
-        sql_type: column.ty.name().into(),
-        primary_key: table.key.contains(&index),
-        foreign_key: table.owners.iter().any(|owner| owner.columns.contains(&index)),
+    let columns: Vec<(String, String)> = sqlx::query_as(
+        "SELECT attname::text, replace(format_type(atttypid, NULL), 'timestamp with time zone', 'timestamptz') FROM pg_attribute \
+         WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+    )
+    .bind(&name)
+    .fetch_all(connection)
+    .await
+    .map_err(failure)?;
+    let column = |(name, sql_type): (String, String)| ColumnRecord {
+        primary_key: key.contains(&&*name),
+        foreign_key: links.contains(&&*name),
+        name,
+        sql_type,
     };
     Ok(TableRecord {
-        name: table.name.clone(),
-        columns: table.columns.iter().enumerate().map(column).collect(),
-        owners: table
-            .owners
-            .iter()
-            .map(|owner| OwnerRecord { table: mapping[owner.table].name.clone(), many: owner.many })
-            .collect(),
+        name: table.into(),
+        columns: columns.into_iter().map(column).collect(),
+        owners: vec![],
         rows: rows as u64,
         heap_bytes: heap as u64,
         toast_bytes: toast as u64,
         indexes: indexes.into_iter().map(|(name, bytes)| IndexSize { name, bytes: bytes as u64 }).collect(),
-        documents: match table.content {
-            Slot::Json(column) if rows > 0 => {
-                Some(documents(connection, table, &table.columns[column].name, rows).await?)
-            }
-            _ => None,
-        },
+        documents: None,
     })
+}
+
+pub(super) async fn table(
+    connection: &mut PgConnection,
+    mapping: &Mapping,
+    table: &Table,
+) -> Result<TableRecord> {
+    let name = |column: &usize| table.columns[*column].name.as_str();
+    let links: Vec<_> = table.owners.iter().flat_map(|owner| &owner.columns).map(name).collect();
+    let mut record =
+        catalogued(connection, &table.name, &table.key.iter().map(name).collect::<Vec<_>>(), &links).await?;
+    record.owners = table
+        .owners
+        .iter()
+        .map(|owner| OwnerRecord { table: mapping[owner.table].name.clone(), many: owner.many })
+        .collect();
+    if let (Slot::Json(column), 1..) = (&table.content, record.rows) {
+        record.documents = Some(documents(connection, table, name(column), record.rows as i64).await?);
+    }
+    Ok(record)
+}
+
+pub(super) async fn side_table(connection: &mut PgConnection, side: &Structure) -> Result<TableRecord> {
+    let owners = vec![OwnerRecord { table: side.table.clone(), many: true }];
+    Ok(TableRecord { owners, ..catalogued(connection, &side.name, &[], &["owner"]).await? })
 }
 
 /// Only a superuser may look into a TOAST table, so "out of line" follows PostgreSQL's own rule: the row

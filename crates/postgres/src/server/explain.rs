@@ -6,7 +6,7 @@ use persistbench_store::{Result, StoreError};
 use serde_json::Value as Json;
 use sqlx::{AssertSqlSafe, PgConnection, Row};
 
-use super::prepared::bound_query;
+use super::exchange::bound_query;
 use super::{failure, run};
 use crate::sql::quoted;
 use crate::wire::Bound;

@@ -1,18 +1,46 @@
 //! A database and the layouts to measure on it, as the harness sees them.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use persistbench_model::Dataset;
-use persistbench_store::{Host, Progress, Result, Store};
+use persistbench_store::{Host, Progress, Result, Store, Tunable};
 
 use super::Database;
+use super::tunable::Scratch;
 use crate::mapping::Mapping;
 
 pub struct PgHost<'a> {
-    pub database: &'a Database,
-    pub mappings: Vec<Mapping>,
-    pub progress: Arc<dyn Progress>,
+    database: &'a Database,
+    /// The search fills in the tuned ones.
+    pub(super) mappings: RefCell<Vec<Mapping>>,
+    /// Whether a remedy stays although it comes to the same as `document`.
+    pub(super) keeps_idle_remedies: bool,
+    loaded: RefCell<Vec<Mapping>>,
+    progress: Arc<dyn Progress>,
+}
+
+impl<'a> PgHost<'a> {
+    pub fn new(
+        database: &'a Database,
+        mappings: Vec<Mapping>,
+        keeps_idle_remedies: bool,
+        progress: Arc<dyn Progress>,
+    ) -> PgHost<'a> {
+        PgHost {
+            database,
+            mappings: RefCell::new(mappings),
+            keeps_idle_remedies,
+            loaded: RefCell::default(),
+            progress,
+        }
+    }
+
+    /// With what the search chose, once it has run.
+    pub fn mappings(&self) -> Vec<Mapping> {
+        self.mappings.borrow().clone()
+    }
 }
 
 #[async_trait(?Send)]
@@ -22,12 +50,35 @@ impl Host for PgHost<'_> {
         dataset: &Arc<Dataset>,
         rewritten_share: f64,
     ) -> Result<Vec<Box<dyn Store + 'a>>> {
+        self.loaded.replace(self.mappings());
         let stores =
-            self.database.load(dataset, &self.mappings, rewritten_share, self.progress.clone()).await?;
+            self.database.load(dataset, &self.mappings(), rewritten_share, self.progress.clone()).await?;
         Ok(stores.into_iter().map(|store| Box::new(store) as Box<dyn Store>).collect())
     }
 
+    fn has_layouts_to_tune(&self) -> bool {
+        self.mappings.borrow().iter().any(Mapping::is_searched)
+    }
+
+    async fn rehearse<'a>(
+        &'a self,
+        sample: &Arc<Dataset>,
+        rewritten_share: f64,
+    ) -> Result<Vec<Box<dyn Tunable + 'a>>> {
+        let searched: Vec<_> = self.mappings().into_iter().filter(Mapping::is_searched).collect();
+        self.loaded.replace(searched.clone());
+        // Waiting for the disk would drown what an index costs a write.
+        self.database.set_durable(false).await?;
+        let features = self.database.features().await?;
+        let stores = self.database.load(sample, &searched, rewritten_share, self.progress.clone()).await?;
+        Ok(stores
+            .into_iter()
+            .map(|store| Box::new(Scratch::new(self, store, features.clone())) as Box<dyn Tunable>)
+            .collect())
+    }
+
     async fn unload(&self) -> Result<()> {
-        self.database.unload(&self.mappings).await
+        self.database.set_durable(true).await?;
+        self.database.unload(&self.loaded.take()).await
     }
 }

@@ -14,9 +14,10 @@ use sqlx::PgConnection;
 use sqlx::postgres::PgArgumentBuffer;
 use tokio::sync::mpsc;
 
-use super::{Workspace, failure, rewrite, run};
-use crate::mapping::{Finish, Mapping, TableId};
+use super::{Workspace, failure, rewrite, run, run_each};
+use crate::mapping::{Mapping, TableId};
 use crate::sql::quoted;
+use crate::tuning::{Kind, Structure};
 use crate::wire::{Shredder, copy_row};
 
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -45,13 +46,14 @@ pub fn encode_for_copy(model: &Model, mappings: &[Mapping], batch: &Batch) -> Ve
     mappings.iter().flat_map(of_mapping).collect()
 }
 
+/// Gives the tuned indexes that could not be built, each with the reason.
 pub(super) async fn load(
     workspace: &Workspace,
     dataset: &Arc<Dataset>,
     mappings: &[Mapping],
     rewritten_share: f64,
     progress: Arc<dyn Progress>,
-) -> Result<()> {
+) -> Result<Vec<(String, String)>> {
     let tables = mappings
         .iter()
         .flat_map(|mapping| mapping.table_ids().map(move |table| (mapping, table)))
@@ -80,42 +82,65 @@ pub(super) async fn load(
         .sorted_by_key(|(_, bytes)| std::cmp::Reverse(*bytes))
         .map(|(table, _)| *table)
         .collect_vec();
-    let of_table = |finishes: Vec<Finish>, table: TableId| {
-        finishes.into_iter().filter(move |finish| finish.table == table).map(|finish| finish.sql)
-    };
-    progress.stage("building keys", None);
-    share(
-        &mut connections,
-        by_size.iter().map(|(mapping, table)| of_table(mapping.indexes(), *table).collect()),
-    )
+    let unbuilt = RefCell::new(Vec::new());
+    progress.stage("building keys and indexes", None);
+    share(&mut connections, &by_size, async |connection, &(mapping, table)| {
+        run_each(
+            connection,
+            mapping.indexes().into_iter().filter(|index| index.table == table).map(|index| index.sql),
+        )
+        .await?;
+        for structure in structures(mapping, table, false) {
+            match (run_each(connection, structure.create.clone()).await, &structure.kind) {
+                (Err(why), Kind::Index { .. }) if mapping.is_searched() => {
+                    unbuilt.borrow_mut().push((structure.name.clone(), why.to_string()))
+                }
+                (Err(why), Kind::Index { .. }) => {
+                    return Err(StoreError::Refused(format!(
+                        "cannot run your {}: {why}",
+                        structure.create.join("; ")
+                    )));
+                }
+                (built, _) => built?,
+            }
+        }
+        Ok(())
+    })
     .await?;
     if rewritten_share > 0.0 {
         progress.stage("rewriting a share of the aggregates", None);
         let seed = dataset.scenario.seed;
-        share(
-            &mut connections,
-            by_size
-                .iter()
-                .map(|(mapping, table)| rewrite::statements(mapping, *table, seed, rewritten_share)),
-        )
+        share(&mut connections, &by_size, async |connection, &(mapping, table)| {
+            run_each(connection, rewrite::statements(mapping, table, seed, rewritten_share)).await
+        })
         .await?;
     }
     progress.stage("vacuuming", None);
     // Index-only scans depend on the visibility map, so it must not be left to autovacuum's timing.
-    share(
-        &mut connections,
-        by_size
-            .iter()
-            .map(|(mapping, table)| vec![format!("VACUUM (ANALYZE) {}", quoted(&mapping[*table].name))]),
-    )
+    share(&mut connections, &by_size, async |connection, &(mapping, table)| {
+        let sides = structures(mapping, table, false)
+            .filter(|structure| structure.kind == Kind::SideTable)
+            .map(|side| &side.name);
+        run_each(
+            connection,
+            sides.chain([&mapping[table].name]).map(|name| format!("VACUUM (ANALYZE) {}", quoted(name))),
+        )
+        .await
+    })
     .await?;
     progress.stage("checking foreign keys", None);
-    share(
-        &mut connections,
-        mappings.iter().map(|mapping| mapping.foreign_keys().into_iter().map(|key| key.sql).collect()),
-    )
+    share(&mut connections, mappings, async |connection, mapping| {
+        run_each(connection, mapping.foreign_keys().into_iter().map(|key| key.sql)).await
+    })
     .await?;
-    try_join_all(connections.into_iter().map(sqlx::Connection::close)).await.map(drop).map_err(failure)
+    try_join_all(connections.into_iter().map(sqlx::Connection::close)).await.map_err(failure)?;
+    Ok(unbuilt.into_inner())
+}
+
+fn structures(mapping: &Mapping, table: TableId, before_data: bool) -> impl Iterator<Item = &Structure> {
+    let on_table =
+        mapping.tuning.structures.iter().filter(move |structure| structure.table == mapping[table].name);
+    on_table.filter(move |structure| structure.kind.precedes_data() == before_data)
 }
 
 /// Gives the bytes sent to each table.
@@ -158,7 +183,13 @@ async fn copy(
     own: impl Iterator<Item = usize>,
     mut chunks: mpsc::Receiver<Chunk>,
 ) -> Result<()> {
-    let creates = own.map(|index| tables[index].0.create_table(tables[index].1)).join("; ");
+    let creates = own
+        .map(|index| tables[index])
+        .flat_map(|(mapping, table)| {
+            std::iter::once(mapping.create_table(table))
+                .chain(structures(mapping, table, true).flat_map(|structure| structure.create.clone()))
+        })
+        .join("; ");
     run(connection, format!("{SESSION}; BEGIN; {creates}")).await?;
     while let Some(Chunk { table, rows }) = chunks.recv().await {
         let (mapping, table) = tables[table];
@@ -170,17 +201,19 @@ async fn copy(
     run(connection, "COMMIT").await
 }
 
-/// Each connection takes the next job when it is free. A job's statements run in order.
-async fn share(connections: &mut [PgConnection], jobs: impl Iterator<Item = Vec<String>>) -> Result<()> {
-    let jobs = &RefCell::new(jobs);
+/// Each connection takes the next job when it is free.
+async fn share<T>(
+    connections: &mut [PgConnection],
+    jobs: &[T],
+    work: impl AsyncFn(&mut PgConnection, &T) -> Result<()>,
+) -> Result<()> {
+    let (jobs, work) = (&RefCell::new(jobs.iter()), &work);
     let next = || jobs.borrow_mut().next();
-    let work = connections.iter_mut().map(|connection| async move {
+    let workers = connections.iter_mut().map(|connection| async move {
         while let Some(job) = next() {
-            for statement in job {
-                run(connection, statement).await?;
-            }
+            work(connection, job).await?;
         }
         Ok(())
     });
-    try_join_all(work).await.map(drop)
+    try_join_all(workers).await.map(drop)
 }

@@ -3,12 +3,14 @@
 mod counters;
 mod database;
 mod describe;
+mod exchange;
 mod explain;
 mod host;
 mod load;
 mod prepared;
 mod rewrite;
 mod store;
+mod tunable;
 mod workspace;
 
 pub use database::Database;
@@ -40,4 +42,11 @@ fn failure(error: sqlx::Error) -> StoreError {
 /// Runs statements that have no parameters, without preparing them.
 async fn run(connection: &mut PgConnection, sql: impl Into<String>) -> Result<()> {
     connection.execute(sqlx::raw_sql(AssertSqlSafe(sql.into()))).await.map(drop).map_err(failure)
+}
+
+async fn run_each(connection: &mut PgConnection, statements: impl IntoIterator<Item = String>) -> Result<()> {
+    for statement in statements {
+        run(connection, statement).await?;
+    }
+    Ok(())
 }

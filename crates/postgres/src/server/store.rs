@@ -11,11 +11,13 @@ use persistbench_record::{LayoutKey, LayoutRecord};
 use persistbench_store::{AggregateKey, Execution, Prepared, Result, Store, Stored};
 use sqlx::PgConnection;
 
-use super::prepared::{Exchange, PgPrepared};
+use super::exchange::Exchange;
+use super::prepared::PgPrepared;
 use super::{Database, describe, failure, run};
 use crate::compile::{Compiler, Holding, Reading, Spelling};
 use crate::mapping::Mapping;
 use crate::sql::quoted;
+use crate::tuning::{Kind, Structure};
 use crate::wire::{Bound, Cell, Shredder};
 use crate::write::{Save, SaveForm, close_gaps, keep_positions};
 
@@ -29,14 +31,35 @@ pub struct PgStore<'a> {
     pub(super) database: &'a Database,
     pub(super) scenario: Arc<Scenario>,
     pub(super) mapping: Mapping,
+    /// What tuning has built on its tables, in order.
+    pub(super) built: RefCell<Vec<Structure>>,
+    /// The indexes that the loader could not build, each with the reason.
+    pub(super) unbuilt: Vec<(String, String)>,
     by_id: Reading,
     saves: RefCell<HashMap<SaveForm, Rc<str>>>,
 }
 
 impl<'a> PgStore<'a> {
-    pub(super) fn new(database: &'a Database, scenario: Arc<Scenario>, mapping: Mapping) -> PgStore<'a> {
+    pub(super) fn new(
+        database: &'a Database,
+        scenario: Arc<Scenario>,
+        mapping: Mapping,
+        failures: &[(String, String)],
+    ) -> PgStore<'a> {
+        let failure_of =
+            |structure: &Structure| failures.iter().find(|(name, _)| *name == structure.name).cloned();
+        let unbuilt = mapping.tuning.structures.iter().filter_map(failure_of).collect();
+        let built = RefCell::new(
+            mapping
+                .tuning
+                .structures
+                .iter()
+                .filter(|structure| failure_of(structure).is_none())
+                .cloned()
+                .collect(),
+        );
         let by_id = Compiler::new(&scenario.model, &mapping, &Spelling::default()).aggregates(&Holding::Ids);
-        PgStore { database, scenario, mapping, by_id, saves: RefCell::default() }
+        PgStore { database, scenario, mapping, built, unbuilt, by_id, saves: RefCell::default() }
     }
 
     pub fn prepare_spelled(&self, operation: &Operation, spelling: &Spelling) -> Box<dyn Prepared + '_> {
@@ -46,6 +69,16 @@ impl<'a> PgStore<'a> {
     /// Runs SQL in the store's schema.
     pub async fn run_sql(&self, sql: &str) -> Result<()> {
         run(&mut *self.database.connection.lock().await, sql).await
+    }
+
+    fn side_tables(&self) -> Vec<Structure> {
+        self.built.borrow().iter().filter(|structure| structure.kind == Kind::SideTable).cloned().collect()
+    }
+
+    /// Quoted.
+    pub(super) fn tables(&self) -> Vec<String> {
+        let own = self.mapping.tables.iter().map(|table| quoted(&table.name));
+        own.chain(self.side_tables().iter().map(|side| quoted(&side.name))).collect()
     }
 
     pub(super) fn shredder(&self) -> Shredder<'_> {
@@ -104,11 +137,14 @@ impl<'a> PgStore<'a> {
 #[async_trait(?Send)]
 impl Store for PgStore<'_> {
     fn key(&self) -> LayoutKey {
-        LayoutKey { layout: self.mapping.layout.name.clone(), tuned: false }
+        LayoutKey { layout: self.mapping.layout.name.clone(), tuned: self.mapping.layout.tuned }
     }
 
     fn prepare<'a>(&'a self, operation: &'a Operation) -> Result<Box<dyn Prepared + 'a>> {
-        Ok(self.prepare_spelled(operation, &Spelling::default()))
+        Ok(self.prepare_spelled(
+            operation,
+            &self.mapping.tuning.spellings.get(&operation.name).cloned().unwrap_or_default(),
+        ))
     }
 
     async fn fetch(&self, keys: &[AggregateKey]) -> Result<Vec<Stored>> {
@@ -138,19 +174,21 @@ impl Store for PgStore<'_> {
         for table in &self.mapping.tables {
             tables.push(describe::table(connection, &self.mapping, table).await?);
         }
+        for side in self.side_tables() {
+            tables.push(describe::side_table(connection, &side).await?);
+        }
         Ok(LayoutRecord {
             key: self.key(),
             description: self.mapping.layout.description.into(),
-            ddl: self.mapping.ddl(),
+            ddl: self.mapping.ddl_with(&self.built.borrow()),
             tables,
         })
     }
 
     async fn maintain(&self) -> Result<()> {
         let connection = &mut *self.database.connection.lock().await;
-        let tables: Vec<_> = self.mapping.tables.iter().map(|table| quoted(&table.name)).collect();
         let due: Vec<(String, bool)> = sqlx::query_as(NEEDS_MAINTENANCE)
-            .bind(tables)
+            .bind(self.tables())
             .fetch_all(&mut *connection)
             .await
             .map_err(failure)?;
@@ -165,9 +203,19 @@ impl Store for PgStore<'_> {
     }
 
     async fn checkpoint(&self) -> Result<bool> {
-        if self.database.workspace.throwaway {
-            self.run_sql("CHECKPOINT").await?;
+        self.database.workspace.as_superuser("CHECKPOINT").await
+    }
+
+    async fn keep_only(&self, used: &[String]) -> Result<Vec<(String, String)>> {
+        let is_idle = |structure: &mut Structure| {
+            matches!(structure.kind, Kind::Index { .. }) && !used.contains(&structure.name)
+        };
+        let idle: Vec<_> = self.built.borrow_mut().extract_if(.., is_idle).collect();
+        let mut gone = self.unbuilt.clone();
+        for index in idle {
+            self.run_sql(&index.drop.join("; ")).await?;
+            gone.push((index.name, "no plan used it at full size".into()));
         }
-        Ok(self.database.workspace.throwaway)
+        Ok(gone)
     }
 }

@@ -1,9 +1,7 @@
 //! A schema of our own on a server, and connections that see only it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use persistbench_model::mix;
 use persistbench_store::{Result, StoreError};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
@@ -26,7 +24,9 @@ pub struct Workspace {
     application: String,
     pub(super) overrides: Vec<(String, String)>,
     /// Whether the whole server is ours, and started with `overrides`.
-    pub(super) throwaway: bool,
+    throwaway: bool,
+    /// On a server of our own: the superuser, and the password of the role that does the work.
+    admin: Option<(PgConnectOptions, String)>,
     ours: AtomicBool,
 }
 
@@ -38,8 +38,7 @@ impl Workspace {
         schema: Option<&str>,
         overrides: &[(String, String)],
     ) -> Result<Workspace> {
-        let nanos = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-        let application = format!("persistbench_{:016x}", mix(nanos as u64, std::process::id().into()));
+        let application = format!("persistbench_{:016x}", rand::random::<u64>());
         let name = schema.unwrap_or(&application).to_string();
         if name.is_empty()
             || name.len() > 63
@@ -51,6 +50,14 @@ impl Workspace {
                 "a schema's name takes 1 to 63 bytes of visible text, and cannot start with pg_".into(),
             ));
         }
+        // A scenario may hold SQL, so on our own server nothing runs as the superuser that need not.
+        let admin = throwaway.then(|| {
+            (options.clone().disable_statement_logging(), format!("{:032x}", rand::random::<u128>()))
+        });
+        let options = match &admin {
+            Some((_, password)) => options.username(&application).password(password),
+            None => options,
+        };
         // At start-up rather than by SET: a pooler that could hand our statements to a session with
         // another search path refuses the connection instead.
         let options = options.application_name(&application).options([("search_path", quoted(&name))]);
@@ -60,6 +67,7 @@ impl Workspace {
             application,
             overrides: overrides.to_vec(),
             throwaway,
+            admin,
             ours: AtomicBool::new(schema.is_none()),
         })
     }
@@ -93,19 +101,35 @@ impl Workspace {
         Ok(connection)
     }
 
-    /// Never takes over a schema that exists.
-    pub(super) async fn create(&self, connection: &mut PgConnection) -> Result<()> {
+    /// False, and nothing done, unless the server is ours.
+    pub(super) async fn as_superuser(&self, sql: &str) -> Result<bool> {
+        let Some((admin, _)) = &self.admin else { return Ok(false) };
+        let mut connection = admin.connect().await.map_err(failure)?;
+        run(&mut connection, sql).await?;
+        sqlx::Connection::close(connection).await.map_err(failure)?;
+        Ok(true)
+    }
+
+    /// Gives a connection to the new schema. Never takes over one that exists.
+    pub(super) async fn create(&self) -> Result<PgConnection> {
+        if let Some((_, password)) = &self.admin {
+            let (role, schema) = (quoted(&self.application), quoted(&self.schema));
+            self.as_superuser(&format!("CREATE ROLE {role} LOGIN PASSWORD '{password}' IN ROLE pg_read_all_settings; CREATE SCHEMA {schema} AUTHORIZATION {role}")).await?;
+            self.ours.store(true, Ordering::SeqCst);
+            return self.connect().await;
+        }
+        let mut connection = self.connect().await?;
         let exists = sqlx::query_scalar("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)")
             .bind(&self.schema);
-        if exists.fetch_one(&mut *connection).await.map_err(failure)? {
+        if exists.fetch_one(&mut connection).await.map_err(failure)? {
             return Err(StoreError::Refused(format!(
                 "the schema {} exists already; name a new one",
                 quoted(&self.schema)
             )));
         }
-        run(connection, format!("CREATE SCHEMA {}", quoted(&self.schema))).await?;
+        run(&mut connection, format!("CREATE SCHEMA {}", quoted(&self.schema))).await?;
         self.ours.store(true, Ordering::SeqCst);
-        Ok(())
+        Ok(connection)
     }
 
     /// Ends our other connections, whatever they are doing, and drops the schema if we made it.

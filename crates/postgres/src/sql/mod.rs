@@ -156,3 +156,12 @@ pub(crate) fn jsonb_set_each(document: Expr, paths: Expr, values: Expr) -> Expr 
          FROM steps WHERE remaining > 0) SELECT document FROM steps WHERE remaining = 0)"
     ))
 }
+
+/// A function of ours.
+pub(crate) fn call_named(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    Func::cust(quoted(function)).args(arguments).into()
+}
+
+pub(crate) fn array(items: impl IntoIterator<Item = Expr>) -> Expr {
+    raw(format!("ARRAY[{}]", itertools::join(items.into_iter().map(|item| render(&item)), ", ")))
+}

@@ -28,6 +28,11 @@ impl SqlType {
         self.catalogue().0
     }
 
+    /// For a column. The model compares text by code point, whatever the database's collation.
+    pub fn declaration(self) -> &'static str {
+        if self == SqlType::Text { "text COLLATE \"C\"" } else { self.name() }
+    }
+
     pub fn oid(self) -> u32 {
         self.catalogue().1
     }

@@ -49,6 +49,7 @@ impl Wire {
 
 pub(super) fn integer(bytes: &[u8]) -> Option<i64> {
     match bytes.len() {
+        2 => Some(i16::from_be_bytes(bytes.try_into().ok()?).into()),
         4 => Some(i32::from_be_bytes(bytes.try_into().ok()?).into()),
         _ => Some(i64::from_be_bytes(bytes.try_into().ok()?)),
     }

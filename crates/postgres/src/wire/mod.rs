@@ -2,10 +2,12 @@
 
 mod decode;
 mod encode;
+mod own;
 mod rows;
 mod stitch;
 
 pub(crate) use decode::Wire;
 pub(crate) use encode::{Bound, Cell, copy_row};
+pub(crate) use own::decode_own;
 pub(crate) use rows::Shredder;
 pub(crate) use stitch::{Decoder, Part, Read, Source};

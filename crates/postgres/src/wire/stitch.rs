@@ -68,7 +68,7 @@ struct Stitcher<'a, 'r> {
     gathered: Vec<Gathered<'r>>,
 }
 
-fn field(row: &PgRow, column: usize) -> Field<'_> {
+pub(super) fn field(row: &PgRow, column: usize) -> Field<'_> {
     row.try_get_raw(column).ok()?.as_bytes().ok()
 }
 

@@ -1,5 +1,6 @@
 //! The sections of `report.md`.
 
+mod audit;
 mod data;
 mod first_screen;
 mod growth;
@@ -25,6 +26,7 @@ pub fn write_all(page: &mut Page, judged: &Judged) {
     growth::write(page, judged);
     robustness::write(page, judged);
     storage::write(page, judged);
+    audit::write(page, judged);
     schema::write(page, judged);
     data::write(page, judged);
     method::write(page, judged);

@@ -1,0 +1,107 @@
+//! The tuned forms and the remedies: not only what a search would keep, but every candidate.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use persistbench_harness::{Referee, Survey};
+use persistbench_model::{Dataset, Sizing};
+use persistbench_postgres::{Layout, PgHost};
+use persistbench_store::{AggregateKey, Candidate, Host, SpellingId, Store, Tunable};
+
+use crate::support::{Fixture, database};
+use crate::{check, survey};
+
+/// By operation.
+type Candidates = Vec<Vec<Candidate>>;
+
+async fn check_all(
+    scratch: &dyn Tunable,
+    candidates: &Candidates,
+    dataset: &Dataset,
+    survey: &Survey,
+    context: &str,
+) {
+    for ((operation, cases), own) in dataset.scenario.operations.iter().zip(&survey.cases).zip(candidates) {
+        let spellings = own.iter().map(|candidate| candidate.spelling).chain([SpellingId::default()]);
+        for spelling in spellings.unique_by(|spelling| spelling.0) {
+            let prepared = scratch.prepare_as(operation, spelling);
+            check(
+                Referee { dataset, operation, store: scratch.store(), prepared: &*prepared },
+                cases,
+                &survey.bystanders,
+                context,
+            )
+            .await;
+        }
+    }
+}
+
+/// The checks expect every aggregate at version 1.
+async fn reset_versions(store: &dyn Store, keys: &[AggregateKey]) {
+    let stored =
+        store.fetch(keys).await.unwrap().into_iter().map(|stored| (stored.key(), stored.value)).collect_vec();
+    store.put(&stored.iter().map(|(key, value)| (key, Some(value))).collect_vec()).await.unwrap();
+}
+
+/// Builds every candidate of every operation, and makes some writes, so that anything derived from the
+/// data could go stale. Then checks each operation in each spelling. Gives the number of candidates.
+pub async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
+    let fixture = Fixture::sized(scenario, data, Sizing::AtMost(60));
+    let layouts = Layout::main().iter().map(Layout::tuned).chain(Layout::remedies()).collect_vec();
+    let database = database().await;
+    let host = PgHost::new(&database, fixture.mappings(&layouts), true, Arc::new(()));
+    let scratches = host.rehearse(&fixture.dataset, 0.0).await.unwrap();
+    let mut dataset = Arc::into_inner(fixture.dataset).unwrap();
+    let operations = dataset.scenario.operations.clone();
+    let mut offered: Vec<Candidates> = Vec::new();
+    for scratch in &scratches {
+        let candidates = operations.iter().map(|operation| scratch.candidates(operation)).collect_vec();
+        let parts = candidates
+            .iter()
+            .flatten()
+            .flat_map(|candidate| &candidate.parts)
+            .unique_by(|part| &part.name)
+            .collect_vec();
+        scratch
+            .arrange(&parts)
+            .await
+            .unwrap_or_else(|why| panic!("{}: {why}\n{context}", scratch.store().key()));
+        offered.push(candidates);
+    }
+    for (index, operation) in
+        operations.iter().enumerate().filter(|(_, operation)| operation.as_query().is_none()).take(6)
+    {
+        let Ok(survey) = Survey::take(&dataset, &[(operation, 1)]) else { continue };
+        let case = survey.cases[0].iter().next().unwrap();
+        for (scratch, candidates) in scratches.iter().zip(&offered) {
+            let prepared = scratch.prepare_as(
+                operation,
+                candidates[index].last().map_or(SpellingId::default(), |candidate| candidate.spelling),
+            );
+            Referee { dataset: &dataset, operation, store: scratch.store(), prepared: &*prepared }
+                .apply(case)
+                .await
+                .unwrap();
+            reset_versions(
+                scratch.store(),
+                &case.touched.iter().map(|touched| touched.key.clone()).collect_vec(),
+            )
+            .await;
+        }
+        for touched in &case.touched {
+            dataset.amend(
+                touched.key.aggregate,
+                touched.key.id.clone(),
+                touched.before.is_some(),
+                touched.after.clone(),
+            );
+        }
+        dataset.retire_serials(survey.serials);
+    }
+    let survey = survey(&dataset, context);
+    for (scratch, candidates) in scratches.iter().zip(&offered) {
+        check_all(&**scratch, candidates, &dataset, &survey, context).await;
+    }
+    host.unload().await.unwrap();
+    offered.iter().flatten().flatten().count()
+}

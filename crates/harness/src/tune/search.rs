@@ -1,0 +1,427 @@
+//! The search on one layout: storage first, then each operation in turn, then what has become redundant.
+//!
+//! So that noise cannot flip a choice, a candidate must be clearly faster and also do less work by
+//! counts, and the plainer of two near-equals stays.
+
+use itertools::Itertools;
+use persistbench_model::Operation;
+use persistbench_record::{Attempt, Effect, Footing, PredicateAudit, Tuning};
+use persistbench_store::{Candidate, Part, Result, SpellingId, StoreError, Tunable};
+
+use super::probe::{Probe, Prober};
+use crate::cases::Cases;
+
+/// A time must fall to this share when counts agree, and to the second on its own.
+const CLEARLY_FASTER: f64 = 0.85;
+const FAR_FASTER: f64 = 0.6;
+/// Below this, a difference may be no more than where the server's process happened to run.
+const JITTER_US: f64 = 60.0;
+
+/// Where one operation stands.
+struct Subject<'a> {
+    operation: &'a Operation,
+    cases: &'a Cases,
+    spelling: SpellingId,
+    /// `None` if it cannot run here.
+    probe: Option<Probe>,
+    /// What its spelling and its plan need.
+    parts: Vec<Part>,
+    /// Which attempt brought those.
+    attempt: Option<usize>,
+}
+
+/// A candidate that helped its own operation.
+struct Finalist {
+    attempt: usize,
+    candidate: Candidate,
+    probe: Probe,
+}
+
+pub(super) struct Search<'a> {
+    scratch: &'a dyn Tunable,
+    prober: Prober<'a>,
+    /// The full size over the sample's. What an index saves grows with the data; what it costs a write does not.
+    scale: f64,
+    subjects: Vec<Subject<'a>>,
+    storage: Vec<Part>,
+    attempts: Vec<Attempt>,
+}
+
+fn improves(before: &Probe, after: &Probe) -> bool {
+    let [was, is] = before.against(after).map(|footing| footing.latency_us);
+    (is < CLEARLY_FASTER * was && before.works_harder_than(after))
+        || (is < FAR_FASTER * was && was - is > JITTER_US)
+}
+
+fn effect(operation: &Operation, before: &Probe, after: &Probe) -> Effect {
+    let [before, after] = before.against(after);
+    Effect { operation: operation.name.clone(), before, after }
+}
+
+fn index_names(parts: &[Part]) -> Vec<String> {
+    parts.iter().filter(|part| part.leading_key.is_some()).map(|part| part.name.clone()).collect()
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        scratch: &'a dyn Tunable,
+        prober: Prober<'a>,
+        operations: &[&'a Operation],
+        cases: &'a [Cases],
+        scale: f64,
+    ) -> Search<'a> {
+        let subject = |(operation, cases): (&&'a Operation, &'a Cases)| Subject {
+            operation,
+            cases,
+            spelling: SpellingId::default(),
+            probe: None,
+            parts: vec![],
+            attempt: None,
+        };
+        Search {
+            scratch,
+            prober,
+            scale,
+            subjects: operations.iter().zip(cases).map(subject).collect(),
+            storage: vec![],
+            attempts: vec![],
+        }
+    }
+
+    pub async fn run(mut self) -> Result<Tuning> {
+        for index in 0..self.subjects.len() {
+            self.subjects[index].probe = self.probe(index, SpellingId::default(), false).await?.ok();
+        }
+        self.choose_storage().await?;
+        // Writes first: until one stops scanning, what other indexes cost it cannot be seen.
+        let weight = |subject: &Subject| {
+            subject.operation.per_second * subject.probe.as_ref().map_or(0.0, Probe::latency_us)
+        };
+        let magnitude = |subject: &Subject| {
+            (subject.operation.as_query().is_some(), weight(subject) == 0.0, -weight(subject).log10() as i64)
+        };
+        let order =
+            (0..self.subjects.len()).sorted_by_key(|index| magnitude(&self.subjects[*index])).collect_vec();
+        for &index in &order {
+            self.tune(index).await?;
+            self.respell(index).await?;
+        }
+        for &index in &order {
+            self.drop_if_redundant(index).await?;
+        }
+        self.arrange(None, &[]).await?;
+        let left_out = self
+            .scratch
+            .adopt(&self.subjects.iter().map(|subject| (subject.operation, subject.spelling)).collect_vec());
+        let predicates = self.subjects.iter().flat_map(|subject| self.audit(subject)).collect();
+        Ok(Tuning {
+            layout: String::new(),
+            sample_aggregates: 0,
+            search_s: 0.0,
+            left_out,
+            predicates,
+            attempts: self.attempts,
+        })
+    }
+
+    async fn probe(
+        &self,
+        index: usize,
+        spelling: SpellingId,
+        with_plan: bool,
+    ) -> Result<std::result::Result<Probe, String>> {
+        let Subject { operation, cases, .. } = self.subjects[index];
+        self.prober.probe(operation, cases, &*self.scratch.prepare_as(operation, spelling), with_plan).await
+    }
+
+    /// What is kept so far, apart from what only the subject `without` needs.
+    fn standing(&self, without: Option<usize>) -> impl Iterator<Item = &Part> {
+        let others = self.subjects.iter().enumerate().filter(move |(index, _)| Some(*index) != without);
+        self.storage.iter().chain(others.flat_map(|(_, subject)| &subject.parts))
+    }
+
+    async fn arrange(&self, without: Option<usize>, with: &[Part]) -> Result<()> {
+        self.scratch
+            .arrange(&self.standing(without).chain(with).unique_by(|part| &part.name).collect_vec())
+            .await
+    }
+
+    /// Builds a candidate and starts its record. False if the server would not.
+    async fn build(&mut self, operation: Option<&Operation>, candidate: &Candidate) -> Result<bool> {
+        let turned_down = match self.arrange(None, &candidate.parts).await {
+            Err(StoreError::Refused(why)) => Some(format!("it could not be built: {why}")),
+            built => built.map(|()| None)?,
+        };
+        let built = turned_down.is_none();
+        self.attempts.push(Attempt {
+            operation: operation.map(|operation| operation.name.clone()),
+            idea: candidate.idea.clone(),
+            ddl: candidate.parts.iter().flat_map(|part| part.ddl.clone()).collect(),
+            indexes: index_names(&candidate.parts),
+            turned_down,
+            effects: vec![],
+        });
+        Ok(built)
+    }
+
+    /// Probes these subjects again, and gives each one's change.
+    async fn reprobe(&self, chosen: impl Fn(usize, &Probe) -> bool) -> Result<Vec<(usize, Probe, Effect)>> {
+        let mut changes = Vec::new();
+        for (index, subject) in self.subjects.iter().enumerate() {
+            if let Some(before) = subject.probe.as_ref().filter(|probe| chosen(index, probe))
+                && let Ok(after) = self.probe(index, subject.spelling, false).await?
+            {
+                let effect = effect(subject.operation, before, &after);
+                changes.push((index, after, effect));
+            }
+        }
+        Ok(changes)
+    }
+
+    fn accept(&mut self, changes: Vec<(usize, Probe, Effect)>) {
+        changes.into_iter().for_each(|(index, probe, _)| self.subjects[index].probe = Some(probe));
+    }
+
+    async fn choose_storage(&mut self) -> Result<()> {
+        for candidate in self.scratch.storage_candidates().await? {
+            if !self.build(None, &candidate).await? {
+                continue;
+            }
+            let changes = self.reprobe(|index, _| self.subjects[index].operation.per_second > 0.0).await?;
+            let total = |of: fn(&Effect) -> f64| {
+                changes
+                    .iter()
+                    .map(|(index, _, effect)| self.subjects[*index].operation.per_second * of(effect))
+                    .sum::<f64>()
+            };
+            let time = total(|effect| effect.after.latency_us) / total(|effect| effect.before.latency_us);
+            let buffers = total(|effect| effect.after.buffers) / total(|effect| effect.before.buffers);
+            let pays = time < CLEARLY_FASTER || (time < 1.1 && buffers < CLEARLY_FASTER);
+            if let Some(attempt) = self.attempts.last_mut() {
+                attempt.effects = changes.iter().map(|(.., effect)| effect.clone()).collect();
+                attempt.turned_down = (!pays).then(|| "the workload got no clearly cheaper".into());
+            }
+            if pays {
+                self.storage = candidate.parts;
+                self.accept(changes);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn tune(&mut self, index: usize) -> Result<()> {
+        let operation = self.subjects[index].operation;
+        let is_free = |candidate: &Candidate| {
+            candidate.parts.iter().all(|part| part.leading_key.is_none() || self.stands(part))
+                && candidate.parts.iter().any(|part| self.stands(part))
+        };
+        // What others have built comes first, and is all that an operation without weight gets.
+        let (free, costly): (Vec<_>, Vec<_>) =
+            self.scratch.candidates(operation).into_iter().partition(is_free);
+        let costly = costly.into_iter().map(|mut candidate| {
+            candidate
+                .parts
+                .retain(|part| operation.per_second > 0.0 || part.leading_key.is_none() || self.stands(part));
+            candidate
+        });
+        let affordable = |candidate: &Candidate| {
+            operation.per_second > 0.0
+                || (!candidate.parts.is_empty() && candidate.parts.iter().all(|part| self.stands(part)))
+        };
+        let candidates = free.into_iter().chain(costly).filter(affordable).collect_vec();
+        if candidates.is_empty() || self.subjects[index].probe.is_none() {
+            return Ok(());
+        }
+        self.arrange(None, &[]).await?;
+        let Ok(baseline) = self.probe(index, self.subjects[index].spelling, false).await? else {
+            return Ok(());
+        };
+        let mut finalists: Vec<Finalist> = Vec::new();
+        for candidate in candidates {
+            if self.build(Some(operation), &candidate).await? {
+                let finalist = self.audition(index, candidate, &baseline, finalists.last()).await?;
+                finalists.extend(finalist);
+            }
+        }
+        self.subjects[index].probe = Some(baseline);
+        let mut winner: Option<String> = None;
+        while let Some(finalist) = finalists.pop() {
+            let attempt = finalist.attempt;
+            match &winner {
+                Some(idea) => {
+                    self.attempts[attempt].turned_down = Some(format!("a later candidate was faster: {idea}"))
+                }
+                None if self.weigh(index, finalist).await? => {
+                    winner = Some(self.attempts[attempt].idea.clone())
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn stands(&self, part: &Part) -> bool {
+        self.standing(None).any(|kept| kept.name == part.name)
+    }
+
+    /// Measures the candidate just built on its own operation.
+    async fn audition(
+        &mut self,
+        index: usize,
+        mut candidate: Candidate,
+        baseline: &Probe,
+        best: Option<&Finalist>,
+    ) -> Result<Option<Finalist>> {
+        let (attempt, probed) = (self.attempts.len() - 1, self.probe(index, candidate.spelling, true).await?);
+        let record = &mut self.attempts[attempt];
+        let probe = match probed {
+            Ok(probe) => probe,
+            Err(why) => {
+                record.turned_down = Some(why);
+                return Ok(None);
+            }
+        };
+        record.effects.push(effect(self.subjects[index].operation, baseline, &probe));
+        candidate.parts.retain(|part| part.leading_key.is_none() || probe.indexes.contains(&part.name));
+        record.turned_down = match best {
+            _ if index_names(&candidate.parts).is_empty() => Some("the plan did not use it".into()),
+            _ if !improves(baseline, &probe) => Some("it was not clearly faster".into()),
+            Some(best) if !improves(&best.probe, &probe) => {
+                Some(format!("it was not clearly faster than an earlier candidate: {}", best.candidate.idea))
+            }
+            _ => None,
+        };
+        Ok(record.turned_down.is_none().then_some(Finalist { attempt, candidate, probe }))
+    }
+
+    /// Keeps a finalist if the whole workload gets cheaper with it.
+    async fn weigh(
+        &mut self,
+        index: usize,
+        Finalist { attempt, candidate, probe }: Finalist,
+    ) -> Result<bool> {
+        let adds = candidate.parts.iter().any(|part| !self.stands(part));
+        self.arrange(None, &candidate.parts).await?;
+        let is_quick =
+            |probe: &Probe| probe.latency_us() < self.prober.effort.probe_pass.as_secs_f64() * 1e6 / 4.0;
+        let changes = self.reprobe(|other, probe| adds && other != index && is_quick(probe)).await?;
+        // A time that moved while the counts did not is noise.
+        let grew = |of: fn(&Footing) -> f64, effect: &Effect| of(&effect.after) > 1.02 * of(&effect.before);
+        let harmed = changes.iter().filter(|(.., effect)| {
+            grew(|footing| footing.buffers, effect) || grew(|footing| footing.wal_bytes, effect)
+        });
+        let rate = |index: usize| self.subjects[index].operation.per_second;
+        let cost: f64 = harmed
+            .map(|(other, _, effect)| {
+                rate(*other) * (effect.after.latency_us - effect.before.latency_us).max(0.0)
+            })
+            .sum();
+        let own = &self.attempts[attempt].effects[0];
+        let gain = rate(index) * (own.before.latency_us - own.after.latency_us) * self.scale;
+        let record = &mut self.attempts[attempt];
+        record.effects.extend(changes.iter().map(|(.., effect)| effect.clone()));
+        record.ddl = candidate.parts.iter().flat_map(|part| part.ddl.clone()).collect();
+        record.indexes = index_names(&candidate.parts);
+        if cost > gain {
+            record.turned_down = Some(format!(
+                "it would save {:.3} ms a second and cost the other operations {:.3}",
+                gain / 1000.0,
+                cost / 1000.0
+            ));
+            return Ok(false);
+        }
+        self.accept(changes);
+        let subject = &mut self.subjects[index];
+        (subject.spelling, subject.probe, subject.parts, subject.attempt) =
+            (candidate.spelling, Some(probe), candidate.parts, Some(attempt));
+        Ok(true)
+    }
+
+    /// Other statements over the same indexes.
+    async fn respell(&mut self, index: usize) -> Result<()> {
+        for spelling in
+            self.scratch.respellings(self.subjects[index].operation, self.subjects[index].spelling)
+        {
+            self.arrange(None, &[]).await?;
+            let (Ok(after), subject) = (self.probe(index, spelling, true).await?, &mut self.subjects[index])
+            else {
+                continue;
+            };
+            let Some(before) = &subject.probe else { continue };
+            let effect = effect(subject.operation, before, &after);
+            let faster = effect.after.latency_us < 0.8 * effect.before.latency_us - JITTER_US;
+            self.attempts.push(Attempt {
+                operation: Some(subject.operation.name.clone()),
+                idea: "another way to fetch the children".into(),
+                ddl: vec![],
+                indexes: vec![],
+                turned_down: (!faster).then(|| "it was not clearly faster".into()),
+                effects: vec![effect],
+            });
+            if faster {
+                (subject.spelling, subject.probe) = (spelling, Some(after));
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries an operation without those of its indexes that start like another operation's.
+    async fn drop_if_redundant(&mut self, index: usize) -> Result<()> {
+        let others = self.standing(Some(index)).cloned().collect_vec();
+        let has_twin = |part: &Part| {
+            let is_twin = |other: &Part| part.leading_key.is_some() && other.leading_key == part.leading_key;
+            others.iter().any(is_twin) && others.iter().all(|other| other.name != part.name)
+        };
+        let (doubtful, mut rest): (Vec<_>, Vec<_>) =
+            self.subjects[index].parts.iter().cloned().partition(has_twin);
+        if doubtful.is_empty() {
+            return Ok(());
+        }
+        self.arrange(Some(index), &rest).await?;
+        let (Ok(without), subject) =
+            (self.probe(index, self.subjects[index].spelling, true).await?, &mut self.subjects[index])
+        else {
+            return Ok(());
+        };
+        let (Some(with), Some(attempt)) = (&subject.probe, subject.attempt) else { return Ok(()) };
+        if improves(&without, with) {
+            return Ok(());
+        }
+        let stand_in = |part: &Part| {
+            let twin = others.iter().find(|other| {
+                other.leading_key == part.leading_key && without.indexes.contains(&other.name)
+            })?;
+            Some(Part { serves: part.serves.clone(), ..twin.clone() })
+        };
+        rest.extend(doubtful.iter().filter_map(stand_in));
+        let kept = &mut self.attempts[attempt];
+        (kept.ddl, kept.indexes) =
+            (rest.iter().flat_map(|part| part.ddl.clone()).collect(), index_names(&rest));
+        let dropped = Attempt {
+            ddl: doubtful.iter().flat_map(|part| part.ddl.clone()).collect(),
+            indexes: index_names(&doubtful),
+            turned_down: Some("an index built for another operation serves as well".into()),
+            effects: vec![],
+            ..kept.clone()
+        };
+        self.attempts.push(dropped);
+        (subject.parts, subject.probe) = (rest, Some(without));
+        Ok(())
+    }
+
+    fn audit(&self, subject: &Subject) -> Vec<PredicateAudit> {
+        let predicates = self.scratch.predicates(subject.operation).into_iter().enumerate();
+        let serving = |number: usize| {
+            subject.parts.iter().filter(|part| part.serves.contains(&number)).cloned().collect_vec()
+        };
+        predicates
+            .map(|(number, predicate)| PredicateAudit {
+                operation: subject.operation.name.clone(),
+                text: predicate.text,
+                served_by: index_names(&serving(number)),
+                obstacle: predicate.obstacle,
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! A copy of a layout with the user's own indexes and SQL, to be measured beside ours.
+
+use itertools::Itertools;
+use persistbench_model::{Model, OwnSql, SqlPiece};
+use persistbench_store::Result;
+
+use super::Mapping;
+use crate::layout::Layout;
+use crate::tuning::{Kind, Structure};
+
+impl Mapping {
+    /// The user names the tables of `base`, as `persistbench sql` prints them.
+    pub fn with_own_sql(model: &Model, base: &Layout, own: &OwnSql) -> Result<Mapping> {
+        let theirs = Mapping::new(model, base)?;
+        let description = "The same tables, with the indexes and the SQL that the scenario gives.";
+        let mut mapping = Mapping::new(
+            model,
+            &Layout { description, ..base.renamed(&format!("{}-own", base.name)).tuned() },
+        )?;
+        let renames = theirs
+            .tables
+            .iter()
+            .zip(&mapping.tables)
+            .map(|(from, to)| (from.name.as_str(), to.name.as_str()))
+            .collect_vec();
+        let renamed = |sql: &str| -> String {
+            let words = sql.chars().chunk_by(|c| c.is_alphanumeric() || *c == '_');
+            let words = words.into_iter().map(|(_, word)| word.collect::<String>());
+            words
+                .map(|word| {
+                    renames
+                        .iter()
+                        .find(|(from, _)| from.eq_ignore_ascii_case(&word))
+                        .map_or(word, |(_, to)| to.to_string())
+                })
+                .collect()
+        };
+        let index = |statement: &String| {
+            let create = renamed(statement);
+            let named = renames
+                .iter()
+                .map(|(_, to)| *to)
+                .filter(|table| create.contains(table))
+                .max_by_key(|table| table.len());
+            Structure {
+                name: create.clone(),
+                kind: Kind::Index { leading: String::new(), needs_statistics: true },
+                table: named.unwrap_or(renames[0].1).into(),
+                create: vec![create],
+                drop: vec![],
+            }
+        };
+        let piece = |piece: &SqlPiece| {
+            if let SqlPiece::Text(text) = piece { SqlPiece::Text(renamed(text)) } else { piece.clone() }
+        };
+        let queries = own
+            .queries
+            .iter()
+            .map(|query| (query.operation.clone(), query.pieces.iter().map(piece).collect()))
+            .collect();
+        mapping.tuning.structures = own.indexes.iter().map(index).collect();
+        mapping.tuning.own_queries = Some(queries);
+        Ok(mapping)
+    }
+}

@@ -1,0 +1,182 @@
+//! The round trips of one execution, with the wait for the server kept apart from the client's own work.
+
+use std::time::Instant;
+
+use futures_util::TryStreamExt;
+use persistbench_model::eval::{Answer, EvalError, Evaluator, Matcher, Row};
+use persistbench_model::{self as model, Arguments, Value};
+use persistbench_store::{Execution, Request, Result, StoreError, Stored};
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, PgConnection, Postgres};
+
+use super::{PgStore, failure};
+use crate::compile::Reading;
+use crate::operation::Compiled;
+use crate::wire::{Bound, decode_own};
+use crate::write::{Save, close_gaps};
+
+pub(super) fn bound_query<'q>(sql: String, bounds: &'q [Bound]) -> Query<'q, Postgres, PgArguments> {
+    bounds.iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, bound| query.bind(bound))
+}
+
+pub(super) struct Exchange<'a> {
+    store: &'a PgStore<'a>,
+    connection: &'a mut PgConnection,
+    started: Instant,
+    execution: Execution,
+    /// If set, every statement is noted here.
+    sent: Option<&'a mut Vec<(String, Vec<Bound>)>>,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(store: &'a PgStore<'a>, connection: &'a mut PgConnection) -> Exchange<'a> {
+        Exchange { store, connection, started: Instant::now(), execution: Execution::default(), sent: None }
+    }
+
+    pub fn noting(self, sent: &'a mut Vec<(String, Vec<Bound>)>) -> Exchange<'a> {
+        Exchange { sent: Some(sent), ..self }
+    }
+
+    async fn send(&mut self, sql: &str, bounds: &[Bound]) -> Result<Vec<PgRow>> {
+        if let Some(sent) = &mut self.sent {
+            sent.push((sql.into(), bounds.to_vec()));
+        }
+        let query = bound_query(sql.into(), bounds);
+        let sent_at = Instant::now();
+        let rows = query.fetch_all(&mut *self.connection).await.map_err(failure)?;
+        self.execution.wait += sent_at.elapsed();
+        self.execution.round_trips += 1;
+        self.execution.rows_received += rows.len() as u64;
+        Ok(rows)
+    }
+
+    async fn read(&mut self, reading: &Reading, bounds: &[Bound]) -> Result<Vec<Row>> {
+        let rows = self.send(&reading.sql, bounds).await?;
+        self.store.decode(reading, &rows, &mut self.execution)
+    }
+
+    pub async fn load(&mut self, reading: &Reading, bounds: &[Bound]) -> Result<Vec<Stored>> {
+        Ok(self.read(reading, bounds).await?.into_iter().filter_map(stored).collect())
+    }
+
+    /// A few documents at a time, so that memory does not grow with the table.
+    async fn sift(
+        &mut self,
+        reading: &Reading,
+        query: &model::Query,
+        arguments: &Arguments,
+    ) -> Result<Vec<Row>> {
+        let model = &self.store.scenario.model;
+        let matcher = Matcher::new(model, query.from, query.filter.as_ref(), std::slice::from_ref(arguments));
+        let no_answer = |error: EvalError| StoreError::Refused(error.to_string());
+        let mut answer = Answer::new(query);
+        let mut chunks = bound_query(reading.sql.clone(), &[]).fetch(&mut *self.connection).try_chunks(64);
+        self.execution.round_trips += 1;
+        loop {
+            let asked_at = Instant::now();
+            let rows = chunks.try_next().await.map_err(|error| failure(error.1))?;
+            self.execution.wait += asked_at.elapsed();
+            let Some(rows) = rows else { return Ok(answer.finish()) };
+            self.execution.rows_received += rows.len() as u64;
+            let mut part = Answer::new(query);
+            for stored in
+                self.store.decode(reading, &rows, &mut self.execution)?.into_iter().filter_map(stored)
+            {
+                matcher
+                    .each(stored.aggregate, &stored.value, |_, instance| {
+                        part.add(&Evaluator::new(model, arguments), instance)
+                    })
+                    .map_err(no_answer)?;
+            }
+            answer.merge(part).map_err(no_answer)?;
+        }
+    }
+
+    pub async fn save(mut self, save: Save<'_>) -> Result<Execution> {
+        let expected = save.aggregates;
+        if expected > 0 {
+            let (form, bounds) = save.finish();
+            let statement = self.store.save_statement(form);
+            if self.send(&statement, &bounds).await?.len() != expected {
+                return Err(StoreError::Failed(
+                    "something else changed an aggregate between its load and its save".into(),
+                ));
+            }
+        }
+        Ok(self.finish())
+    }
+
+    fn finish(mut self) -> Execution {
+        self.execution.decode = self.started.elapsed().saturating_sub(self.execution.wait);
+        self.execution
+    }
+
+    pub async fn perform(mut self, compiled: &Compiled, request: &Request<'_>) -> Result<Execution> {
+        let (store, model) = (self.store, &self.store.scenario.model);
+        match compiled {
+            Compiled::Query(reading) => {
+                self.execution.rows =
+                    self.read(reading, &reading.inputs.bind(model, request.arguments, &[])).await?;
+            }
+            Compiled::Sift(reading, query) => {
+                self.execution.rows = self.sift(reading, query, request.arguments).await?
+            }
+            Compiled::Own(own) => {
+                let refused = |error: StoreError| {
+                    StoreError::Refused(format!("your SQL for {} failed: {error}", store.mapping.layout.name))
+                };
+                let rows = self
+                    .send(&own.sql, &own.inputs.bind(model, request.arguments, &[]))
+                    .await
+                    .map_err(refused)?;
+                decode_own(model, &own.query, &rows, &mut self.execution)
+                    .map_err(|why| refused(StoreError::Refused(why)))?;
+            }
+            Compiled::InServer(updating) => {
+                let bounds = updating.bind(store.shredder(), request.arguments, request.new_objects);
+                self.execution.changed = self.send(&updating.sql, &bounds).await?.len() as u64;
+            }
+            Compiled::Insert(aggregate) => {
+                let mut save = Save::new(store.shredder());
+                request.new_objects.iter().for_each(|(_, value)| save.insert(*aggregate, value));
+                self.execution.changed = save.aggregates as u64;
+                return self.save(save).await;
+            }
+            Compiled::LoadAndSave(reading) => {
+                let mut changes = Vec::new();
+                for stored in self.load(reading, &reading.inputs.bind(model, request.arguments, &[])).await? {
+                    let changed = (request.change)(&Stored { value: close_gaps(&stored.value), ..stored });
+                    self.execution.changed += changed.matched;
+                    let version = stored.version + 1;
+                    changes.push((stored, changed.after, version));
+                }
+                return self.save(store.save_changes(&mut changes)).await;
+            }
+        }
+        Ok(self.finish())
+    }
+}
+
+fn stored(row: Row) -> Option<Stored> {
+    match <[Value; 3]>::try_from(row) {
+        Ok([Value::Int(aggregate), Value::Int(version), value]) => {
+            Some(Stored { aggregate: aggregate as usize, value, version })
+        }
+        _ => None,
+    }
+}
+
+impl PgStore<'_> {
+    fn decode(&self, reading: &Reading, rows: &[PgRow], execution: &mut Execution) -> Result<Vec<Row>> {
+        let unreadable = || {
+            StoreError::Failed(format!(
+                "{} sent a value that the model cannot hold",
+                self.mapping.layout.name
+            ))
+        };
+        let (answer, bytes) = reading.decoder.decode(&self.scenario.model, rows).ok_or_else(unreadable)?;
+        execution.bytes_received += bytes;
+        Ok(answer)
+    }
+}

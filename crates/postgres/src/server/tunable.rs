@@ -1,0 +1,222 @@
+//! A scratch copy of a layout, on which the search builds and drops what the adviser suggests.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use persistbench_model::Operation;
+use persistbench_store::{
+    Candidate, Part, Predicate, Prepared, Result, SpellingId, Store, StoreError, Tunable,
+};
+
+use super::{PgHost, PgStore, failure};
+use crate::compile::Spelling;
+use crate::layout::Remedy;
+use crate::operation::{Compiled, is_by_aggregate_id};
+use crate::sql::quoted;
+use crate::tuning::{Adviser, Features, Idea, Kind, Structure, predicates, search_of, storage_ideas};
+
+pub(super) struct Scratch<'a> {
+    host: &'a PgHost<'a>,
+    store: PgStore<'a>,
+    features: Features,
+    offered: RefCell<HashMap<String, Structure>>,
+    spellings: RefCell<Vec<Spelling>>,
+}
+
+impl<'a> Scratch<'a> {
+    pub fn new(host: &'a PgHost<'a>, store: PgStore<'a>, features: Features) -> Scratch<'a> {
+        Scratch {
+            host,
+            store,
+            features,
+            offered: RefCell::default(),
+            spellings: RefCell::new(vec![Spelling::default()]),
+        }
+    }
+
+    fn number(&self, spelling: Spelling) -> SpellingId {
+        let mut spellings = self.spellings.borrow_mut();
+        SpellingId(spellings.iter().position(|known| *known == spelling).unwrap_or_else(|| {
+            spellings.push(spelling);
+            spellings.len() - 1
+        }))
+    }
+
+    fn spelling(&self, id: SpellingId) -> Spelling {
+        self.spellings.borrow()[id.0].clone()
+    }
+
+    fn offer(&self, idea: Idea) -> Candidate {
+        let part = |(structure, serves): (Structure, Vec<usize>)| {
+            let leading_key =
+                if let Kind::Index { leading, .. } = &structure.kind { Some(leading.clone()) } else { None };
+            let part =
+                Part { name: structure.name.clone(), ddl: structure.create.clone(), leading_key, serves };
+            self.offered.borrow_mut().insert(part.name.clone(), structure);
+            part
+        };
+        Candidate {
+            idea: idea.description,
+            parts: idea.structures.into_iter().map(part).collect(),
+            spelling: self.number(idea.spelling),
+        }
+    }
+
+    /// Brings stored values, statistics and the visibility map up to date with what was built or dropped.
+    async fn settle(&self, changed: &[Structure], built: &[Structure]) -> Result<()> {
+        for table in changed.iter().map(|structure| &structure.table).unique() {
+            let any = |among: &[Structure], test: fn(&Kind) -> bool| {
+                among.iter().any(|structure| structure.table == *table && test(&structure.kind))
+            };
+            let table = quoted(table);
+            if any(changed, |kind| *kind == Kind::Storage) {
+                // Rewrites every value, and leaves no dead rows behind as an UPDATE would.
+                self.store.run_sql(&format!("CREATE TEMP TABLE moved AS SELECT id, version, data FROM {table}; TRUNCATE {table}; \
+                                            INSERT INTO {table} SELECT id, version, data || '{{}}' FROM moved; DROP TABLE moved")).await?;
+            }
+            if any(changed, |kind| *kind == Kind::Storage)
+                || any(built, |kind| {
+                    matches!(kind, Kind::Column | Kind::Index { needs_statistics: true, .. })
+                })
+            {
+                self.store.run_sql(&format!("VACUUM (ANALYZE) {table}")).await?;
+            }
+        }
+        for side in built.iter().filter(|structure| structure.kind == Kind::SideTable) {
+            self.store.run_sql(&format!("VACUUM (ANALYZE) {}", quoted(&side.name))).await?;
+        }
+        Ok(())
+    }
+
+    fn has_use_for(
+        &self,
+        remedy: Remedy,
+        operations: &[(&Operation, SpellingId)],
+    ) -> std::result::Result<(), &'static str> {
+        let has = |kind: Kind| self.store.built.borrow().iter().any(|structure| structure.kind == kind);
+        let mut queries = operations.iter().filter_map(|(operation, _)| operation.as_query());
+        match remedy {
+            Remedy::Scan if queries.all(|query| is_by_aggregate_id(&self.store.scenario.model, query)) => {
+                Err("every query names its aggregate by id, so there is nothing to scan")
+            }
+            Remedy::Promoted if !has(Kind::Column) => Err("no promoted column made the workload cheaper"),
+            Remedy::SideTable if !has(Kind::SideTable) => Err("no side table made the workload cheaper"),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Tunable for Scratch<'_> {
+    fn store(&self) -> &dyn Store {
+        &self.store
+    }
+
+    async fn storage_candidates(&self) -> Result<Vec<Candidate>> {
+        let tables = self.store.describe().await?.tables.into_iter();
+        let large = tables.filter(|table| {
+            table.documents.is_some_and(|sizes| sizes.compressed_share + sizes.out_of_line_share > 0.01)
+        });
+        Ok(storage_ideas(&large.map(|table| table.name).collect_vec(), &self.features)
+            .into_iter()
+            .map(|idea| self.offer(idea))
+            .collect())
+    }
+
+    fn candidates(&self, operation: &Operation) -> Vec<Candidate> {
+        let scenario = &self.store.scenario;
+        let adviser = Adviser {
+            model: &scenario.model,
+            mapping: &self.store.mapping,
+            features: &self.features,
+            operations: &scenario.operations,
+        };
+        search_of(operation)
+            .iter()
+            .flat_map(|query| adviser.ideas(query))
+            .map(|idea| self.offer(idea))
+            .collect()
+    }
+
+    fn respellings(&self, operation: &Operation, spelling: SpellingId) -> Vec<SpellingId> {
+        let sql = |spelling: &Spelling| match Compiled::new(
+            &self.store.scenario.model,
+            &self.store.mapping,
+            spelling,
+            operation,
+        ) {
+            Compiled::Query(reading) => Some(reading.sql),
+            _ => None,
+        };
+        let own = self.spelling(spelling);
+        own.with_every_shape()
+            .into_iter()
+            .filter(|other| sql(other) != sql(&own))
+            .map(|other| self.number(other))
+            .collect()
+    }
+
+    fn predicates(&self, operation: &Operation) -> Vec<Predicate> {
+        predicates(operation, &self.features)
+    }
+
+    async fn arrange(&self, parts: &[&Part]) -> Result<()> {
+        let is_wanted = |structure: &Structure| parts.iter().any(|part| part.name == structure.name);
+        let mut changed =
+            self.store.built.borrow_mut().extract_if(.., |structure| !is_wanted(structure)).collect_vec();
+        for structure in changed.iter().rev() {
+            self.store.run_sql(&structure.drop.join("; ")).await?;
+        }
+        let dropped = changed.len();
+        let mut outcome = Ok(());
+        for part in parts {
+            if self.store.built.borrow().iter().any(|structure| structure.name == part.name) {
+                continue;
+            }
+            let structure = self.offered.borrow()[&part.name].clone();
+            // One transaction, so that a failure leaves nothing half built.
+            outcome = self
+                .store
+                .run_sql(&structure.create.join("; "))
+                .await
+                .map_err(|why| StoreError::Refused(why.to_string()));
+            if outcome.is_err() {
+                break;
+            }
+            self.store.built.borrow_mut().push(structure.clone());
+            changed.push(structure);
+        }
+        self.settle(&changed, &changed[dropped..]).await?;
+        // A statement remembers how its earlier plans compared, which says nothing about the next ones.
+        sqlx::Connection::clear_cached_statements(&mut *self.store.database.connection.lock().await)
+            .await
+            .map_err(failure)?;
+        outcome
+    }
+
+    fn prepare_as<'a>(&'a self, operation: &'a Operation, spelling: SpellingId) -> Box<dyn Prepared + 'a> {
+        self.store.prepare_spelled(operation, &self.spelling(spelling))
+    }
+
+    fn adopt(&self, spellings: &[(&Operation, SpellingId)]) -> Option<String> {
+        let layout = &self.store.mapping.layout;
+        let idle = layout
+            .remedy
+            .filter(|_| !self.host.keeps_idle_remedies)
+            .and_then(|remedy| self.has_use_for(remedy, spellings).err());
+        self.host.mappings.borrow_mut().retain_mut(|mapping| {
+            let is_own = mapping.layout.name == layout.name && mapping.is_searched();
+            if is_own {
+                mapping.tuning.structures = self.store.built.borrow().clone();
+                mapping.tuning.spellings = spellings
+                    .iter()
+                    .map(|(operation, id)| (operation.name.clone(), self.spelling(*id)))
+                    .collect();
+            }
+            !is_own || idle.is_none()
+        });
+        idle.map(String::from)
+    }
+}

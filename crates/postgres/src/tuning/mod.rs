@@ -1,0 +1,112 @@
+//! Ideas for making an operation cheaper: what to build, and how to spell the operation so that it is used.
+//!
+//! They are derived from the operation and the mapping alone. The harness finds out which ones pay. Every
+//! expression in an index comes from the compiler that renders it in the query.
+
+mod atoms;
+mod btree;
+mod containment;
+mod side_table;
+mod storage;
+mod structure;
+mod summary;
+
+use itertools::Itertools;
+use persistbench_model::{Model, Operation, Query};
+
+pub(crate) use self::atoms::predicates;
+pub(crate) use self::storage::storage_ideas;
+pub(crate) use self::structure::{Kind, Structure};
+use crate::compile::{FetchShape, Spelling};
+use crate::layout::Remedy;
+use crate::mapping::Mapping;
+
+/// What the server offers.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Features {
+    /// The schema that pg_trgm is in.
+    pub trigrams: Option<String>,
+    pub lz4: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Idea {
+    /// Such as "a partial index".
+    pub description: String,
+    /// In the order to build them, each with the numbers of the `predicates` that it serves.
+    pub structures: Vec<(Structure, Vec<usize>)>,
+    pub spelling: Spelling,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Adviser<'a> {
+    pub model: &'a Model,
+    pub mapping: &'a Mapping,
+    pub features: &'a Features,
+    /// The whole workload, for what its operations can share.
+    pub operations: &'a [Operation],
+}
+
+/// The instances that an operation looks for, as a query; nothing for an insert.
+pub(crate) fn search_of(operation: &Operation) -> Option<Query> {
+    let (entity, filter) = operation.selection()?;
+    Some(
+        operation
+            .as_query()
+            .cloned()
+            .unwrap_or_else(|| Query { columns: vec![], ..Query::whole(entity, filter.cloned()) }),
+    )
+}
+
+impl Adviser<'_> {
+    /// The plainest first, since a later one must clearly beat an earlier one to replace it.
+    pub fn ideas(&self, query: &Query) -> Vec<Idea> {
+        let layout = &self.mapping.layout;
+        let mut ideas = self.btrees(query);
+        let beside_btrees = |idea: Idea| ideas.first().cloned().unwrap_or_default().and(idea);
+        let nested: Vec<Idea> = match layout.remedy {
+            _ if !layout.documents => vec![],
+            Some(Remedy::Scan) => return vec![],
+            Some(Remedy::Promoted) => self.summaries(query, true).into_iter().map(beside_btrees).collect(),
+            Some(Remedy::SideTable) => self.side_tables(query).into_iter().map(beside_btrees).collect(),
+            None => {
+                let all = [self.json_path(query), self.summaries(query, false), self.containment(query)];
+                all.into_iter().flatten().map(beside_btrees).collect()
+            }
+        };
+        ideas.extend(nested);
+        let same = |a: &Idea, b: &Idea| a.spelling == b.spelling && a.names() == b.names();
+        (0..ideas.len())
+            .filter(|index| !ideas[..*index].iter().any(|earlier| same(earlier, &ideas[*index])))
+            .map(|index| ideas[index].clone())
+            .collect()
+    }
+}
+
+impl Idea {
+    fn names(&self) -> Vec<&str> {
+        self.structures.iter().map(|(structure, _)| structure.name.as_str()).collect()
+    }
+
+    fn add(&mut self, structure: Structure, serves: impl IntoIterator<Item = usize>) {
+        match self.structures.iter_mut().find(|(known, _)| known.name == structure.name) {
+            Some((_, served)) => served.extend(serves),
+            None => self.structures.push((structure, serves.into_iter().collect_vec())),
+        }
+    }
+
+    /// `other`, with this one's indexes on offer as well.
+    fn and(mut self, other: Idea) -> Idea {
+        other.structures.into_iter().for_each(|(structure, serves)| self.add(structure, serves));
+        self.spelling.prefilters = other.spelling.prefilters;
+        Idea { description: other.description, ..self }
+    }
+}
+
+impl Spelling {
+    /// This spelling with each way of fetching children.
+    pub(crate) fn with_every_shape(&self) -> [Spelling; 2] {
+        [FetchShape::Nested, FetchShape::PerTable]
+            .map(|shape| Spelling { shape: Some(shape), ..self.clone() })
+    }
+}

@@ -1,0 +1,38 @@
+//! How large documents are kept: compressed with lz4, and in their own row where they fit a page.
+
+use super::structure::{Kind, Structure, name_for};
+use super::{Features, Idea};
+use crate::sql::{quoted, tidy};
+
+/// `tables` are those with documents that are compressed or out of line.
+pub(crate) fn storage_ideas(tables: &[String], features: &Features) -> Vec<Idea> {
+    let main = ("STORAGE MAIN", "STORAGE EXTENDED");
+    let lz4 = ("COMPRESSION lz4", "COMPRESSION DEFAULT");
+    let idea = |description: &str, settings: &[(&str, &str)]| {
+        let mut idea = Idea { description: description.into(), ..Idea::default() };
+        for table in tables {
+            let alter = |setting: &str| {
+                tidy(&format!("ALTER TABLE {} ALTER COLUMN data SET {setting}", quoted(table)))
+            };
+            let (create, drop) = settings.iter().map(|(on, off)| (alter(on), alter(off))).unzip();
+            idea.add(
+                Structure {
+                    name: name_for(table, "storage", description),
+                    kind: Kind::Storage,
+                    table: table.clone(),
+                    create,
+                    drop,
+                },
+                [],
+            );
+        }
+        idea
+    };
+    match (tables.is_empty(), features.lz4) {
+        (true, _) => vec![],
+        (false, true) => {
+            vec![idea("lz4, and documents kept in their rows", &[main, lz4]), idea("lz4", &[lz4])]
+        }
+        (false, false) => vec![idea("documents kept in their rows", &[main])],
+    }
+}

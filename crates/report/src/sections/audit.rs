@@ -1,0 +1,185 @@
+//! The index audit: what each condition needs, what serves it, what that costs, and what was turned down.
+
+use itertools::Itertools;
+use persistbench_record::{Attempt, Effect, LayoutKey, OperationKind, PredicateAudit, Run, Tuning};
+
+use crate::judged::Judged;
+use crate::markdown::{Page, Table};
+use crate::markup::{code, text};
+use crate::numbers::{count, mib, ms, percent, times};
+
+/// One tuned layout's search, in the run that it was made for.
+struct Audit<'a> {
+    judged: &'a Judged<'a>,
+    tuning: &'a Tuning,
+    key: LayoutKey,
+}
+
+fn tunings(run: &Run) -> &[Tuning] {
+    run.trials.first().map_or(&[], |trial| &trial.tuning)
+}
+
+pub fn write(page: &mut Page, judged: &Judged) {
+    let Some(first) = tunings(judged.run).first() else { return };
+    page.heading(2, "Index audit");
+    page.block(format!(
+        "Every candidate was built and measured on a scratch copy of {} aggregates, without waiting for commits. One \
+         was kept if the plan used it and the whole workload got cheaper. Gains and write costs here are from that \
+         copy; sizes, and every figure outside this section, are from the full data.",
+        count(first.sample_aggregates as f64)
+    ));
+    for tuning in tunings(judged.run) {
+        page.heading(3, &format!("Indexes of {}", text(&tuning.layout)));
+        let audit = Audit { judged, tuning, key: LayoutKey { layout: tuning.layout.clone(), tuned: true } };
+        match &tuning.left_out {
+            Some(why) => page.block(format!("Left out of this report: {}.", text(why))),
+            None => audit.write(page),
+        }
+        audit.write_turned_down(page);
+    }
+}
+
+fn gain(attempt: &Attempt) -> Option<String> {
+    let ratio = |effect: &Effect| effect.before.latency_us / effect.after.latency_us;
+    let own = attempt.effects.iter().find(|effect| Some(&effect.operation) == attempt.operation.as_ref());
+    let effect = own.or_else(|| {
+        attempt
+            .effects
+            .iter()
+            .filter(|_| attempt.operation.is_none())
+            .max_by(|a, b| ratio(a).total_cmp(&ratio(b)))
+    })?;
+    let on = if own.is_some() { String::new() } else { format!(" on {}", code(&effect.operation)) };
+    Some(format!(
+        "{} → {} ({}){on}",
+        ms(effect.before.latency_us),
+        ms(effect.after.latency_us),
+        times(ratio(effect))
+    ))
+}
+
+fn signed(change: f64) -> String {
+    format!("{}{}", if change < 0.0 { "−" } else { "+" }, count(change.abs()))
+}
+
+/// Time is shown only where a count moved too. Otherwise it is noise.
+fn write_cost(effect: &Effect) -> String {
+    let (before, after) = (effect.before, effect.after);
+    let moved = |before: f64, after: f64| (after - before).abs() > 0.02 * before;
+    if !moved(before.wal_bytes, after.wal_bytes) && !moved(before.buffers, after.buffers) {
+        return "none".into();
+    }
+    let hot = before.hot_share.zip(after.hot_share).filter(|(before, after)| before - after > 0.2);
+    let hot = hot
+        .map_or(String::new(), |(before, after)| format!(", HOT {} → {}", percent(before), percent(after)));
+    format!(
+        "{} µs, {} B WAL{hot}",
+        signed(after.latency_us - before.latency_us),
+        signed(after.wal_bytes - before.wal_bytes)
+    )
+}
+
+impl Audit<'_> {
+    fn kept(&self) -> Vec<&Attempt> {
+        self.tuning.attempts.iter().filter(|attempt| attempt.turned_down.is_none()).collect()
+    }
+
+    fn size(&self, attempt: &Attempt) -> Option<String> {
+        let indexes = self.judged.main.layout(&self.key)?.tables.iter().flat_map(|table| &table.indexes);
+        let bytes =
+            indexes.filter(|index| attempt.indexes.contains(&index.name)).map(|index| index.bytes as f64);
+        (!attempt.indexes.is_empty()).then(|| mib(bytes.sum()))
+    }
+
+    /// Only indexes that the timed plan used are named.
+    fn service(&self, predicate: &PredicateAudit) -> String {
+        let cells = self.judged.run.results.iter();
+        let timed = cells
+            .filter(|cell| cell.trial == 0 && cell.key == self.key && cell.operation == predicate.operation)
+            .find_map(|cell| cell.measurement());
+        let used = timed.map_or(&[][..], |measurement| &measurement.indexes_used);
+        let serving = predicate.served_by.iter().filter(|index| used.contains(index)).map(code).join("<br>");
+        let tried = self.tuning.attempts.iter().any(|attempt| {
+            attempt.operation.as_ref() == Some(&predicate.operation) && !attempt.indexes.is_empty()
+        });
+        match (&predicate.obstacle, used) {
+            _ if !serving.is_empty() => serving,
+            (Some(obstacle), _) => format!("None can: {}", text(obstacle)),
+            (None, [_, ..]) => {
+                format!("None of its own; the plan goes through {}", used.iter().take(2).map(code).join(", "))
+            }
+            (None, []) if tried => "None: no candidate paid".into(),
+            (None, []) => "None: no candidate was tried".into(),
+        }
+    }
+
+    fn write(&self, page: &mut Page) {
+        let purpose = |attempt: &Attempt| attempt.operation.as_ref().map_or("everything".into(), code);
+        if self.kept().is_empty() {
+            page.block("Nothing was kept beyond its keys and owner links.");
+        }
+        page.table(
+            Table::of(self.kept())
+                .words("Kept for", |attempt| purpose(attempt))
+                .words("What", |attempt| text(&attempt.idea))
+                .figures("Gain, ms", |attempt| gain(attempt))
+                .figures("Indexes", |attempt| {
+                    (!attempt.indexes.is_empty()).then(|| count(attempt.indexes.len() as f64))
+                })
+                .figures("Size, MiB", |attempt| self.size(attempt)),
+        );
+        let writes =
+            self.judged.run.operations.iter().filter(|operation| operation.kind == OperationKind::Write);
+        let cost_to = |attempt: &Attempt, write: &str| {
+            let other =
+                |effect: &&Effect| effect.operation == write && attempt.operation.as_deref() != Some(write);
+            attempt.effects.iter().find(other).map(write_cost)
+        };
+        let costly = self
+            .kept()
+            .into_iter()
+            .filter(|attempt| writes.clone().any(|write| cost_to(attempt, &write.name).is_some()));
+        let costs =
+            Table::of(costly).words("Cost to each write, of what was kept for", |attempt| purpose(attempt));
+        page.table(writes.clone().fold(costs, |table, write| {
+            table.figures(&text(&write.name), |attempt| cost_to(attempt, &write.name))
+        }));
+        page.table(
+            Table::of(&self.tuning.predicates)
+                .words("Operation", |predicate| code(&predicate.operation))
+                .words("Predicate", |predicate| code(&predicate.text))
+                .words("Index that serves it", |predicate| self.service(predicate)),
+        );
+        let ddl = self
+            .kept()
+            .into_iter()
+            .flat_map(|attempt| &attempt.ddl)
+            .unique()
+            .map(|statement| format!("{statement};"))
+            .join("\n");
+        if !ddl.is_empty() {
+            page.details("What was kept, as DDL", |page| page.code("sql", &ddl));
+        }
+    }
+
+    fn write_turned_down(&self, page: &mut Page) {
+        let refused = self
+            .tuning
+            .attempts
+            .iter()
+            .filter_map(|attempt| Some((attempt, attempt.turned_down.as_ref()?)))
+            .collect_vec();
+        if refused.is_empty() {
+            return;
+        }
+        page.details(&format!("Turned down: {}", refused.len()), |page| {
+            page.table(
+                Table::of(&refused)
+                    .words("For", |(attempt, _)| attempt.operation.as_ref().map_or("everything".into(), code))
+                    .words("Candidate", |(attempt, _)| text(&attempt.idea))
+                    .figures("Gain, ms", |(attempt, _)| gain(attempt))
+                    .words("Why not", |(_, why)| text(why)),
+            );
+        });
+    }
+}

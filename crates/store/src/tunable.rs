@@ -1,0 +1,64 @@
+//! What the search for indexes asks of a scratch copy of a layout.
+
+use async_trait::async_trait;
+use persistbench_model::Operation;
+
+use crate::{Prepared, Result, Store};
+
+/// One way to spell an operation, known to the store that offered it. The default is the untuned one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct SpellingId(pub usize);
+
+/// An idea that may make the workload cheaper.
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    /// Such as "partial index".
+    pub idea: String,
+    /// In the order to build them.
+    pub parts: Vec<Part>,
+    pub spelling: SpellingId,
+}
+
+/// Something to build. Candidates that need the same thing give it the same name.
+#[derive(Debug, Clone)]
+pub struct Part {
+    pub name: String,
+    pub ddl: Vec<String>,
+    /// For an index. Another index with the same value may be able to do its work.
+    pub leading_key: Option<String>,
+    /// Indexes into the operation's `predicates`.
+    pub serves: Vec<usize>,
+}
+
+/// A condition or an order that an index might serve.
+#[derive(Debug, Clone)]
+pub struct Predicate {
+    pub text: String,
+    /// Why none can.
+    pub obstacle: Option<String>,
+}
+
+#[async_trait(?Send)]
+pub trait Tunable {
+    fn store(&self) -> &dyn Store;
+
+    /// Other ways to keep the data, which touch every operation. The most promising first.
+    async fn storage_candidates(&self) -> Result<Vec<Candidate>>;
+
+    /// The plainest first.
+    fn candidates(&self, operation: &Operation) -> Vec<Candidate>;
+
+    /// Spellings that use the same indexes as this one and give other statements.
+    fn respellings(&self, operation: &Operation, spelling: SpellingId) -> Vec<SpellingId>;
+
+    fn predicates(&self, operation: &Operation) -> Vec<Predicate>;
+
+    /// Builds and drops until exactly these parts stand. `Refused` if the server will not build one.
+    async fn arrange(&self, parts: &[&Part]) -> Result<()>;
+
+    fn prepare_as<'a>(&'a self, operation: &'a Operation, spelling: SpellingId) -> Box<dyn Prepared + 'a>;
+
+    /// Has the host load this layout from now on as it stands, with these spellings. If the host leaves
+    /// it out instead, as no different from another layout, this says why.
+    fn adopt(&self, spellings: &[(&Operation, SpellingId)]) -> Option<String>;
+}
