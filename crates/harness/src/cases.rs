@@ -80,6 +80,8 @@ pub(crate) struct Drawn<'a> {
     order: Vec<usize>,
     /// How many of `distinct` are still wanted.
     kept: AtomicUsize,
+    /// For a query, the answer that each of `distinct` has parts of.
+    answers: Vec<Answer<'a>>,
 }
 
 impl<'a> Drawn<'a> {
@@ -96,7 +98,8 @@ impl<'a> Drawn<'a> {
                 distinct.len() - 1
             }));
         }
-        let mut drawn = Drawn { operation, kept: distinct.len().into(), distinct, order };
+        let answers = distinct.iter().filter_map(|_| operation.as_query().map(Answer::new)).collect();
+        let mut drawn = Drawn { operation, kept: distinct.len().into(), distinct, order, answers };
         while drawn
             .matcher(dataset)
             .is_some_and(|matcher| matcher.tests_per_instance() > MOST_TESTS_PER_INSTANCE)
@@ -113,12 +116,12 @@ impl<'a> Drawn<'a> {
             .map(|(entity, filter)| Matcher::new(dataset.model(), entity, filter, &self.distinct))
     }
 
-    fn nothing(&self) -> Found<'a> {
-        self.operation.as_query().map_or(Found::Aggregates(vec![]), |query| Found::Answer(Answer::new(query)))
+    fn nothing(&self, execution: usize) -> Found<'a> {
+        self.answers.get(execution).map_or(Found::Aggregates(vec![]), |answer| Found::Answer(answer.part()))
     }
 
     pub fn start(&self) -> Vec<Found<'a>> {
-        self.distinct.iter().map(|_| self.nothing()).collect()
+        (0..self.distinct.len()).map(|execution| self.nothing(execution)).collect()
     }
 
     pub fn find(
@@ -134,7 +137,7 @@ impl<'a> Drawn<'a> {
                 if execution >= kept {
                     return Ok(());
                 }
-                match found.entry(execution).or_insert_with(|| self.nothing()) {
+                match found.entry(execution).or_insert_with(|| self.nothing(execution)) {
                     Found::Answer(answer) => {
                         answer.add(&Evaluator::new(dataset.model(), &self.distinct[execution]), instance)?
                     }

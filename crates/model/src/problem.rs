@@ -33,7 +33,7 @@ impl SourceFile {
         let mut span =
             text.floor_char_boundary(problem.span.start)..text.floor_char_boundary(problem.span.end);
         if let Some(culprit) = problem.culprit.filter(|culprit| !culprit.is_empty())
-            && let Some(offset) = text.get(span.clone()).and_then(|inside| inside.find(&culprit))
+            && let Some(offset) = text.get(span.clone()).and_then(|inside| find_word(inside, &culprit))
         {
             span = span.start + offset..span.start + offset + culprit.len();
         }
@@ -59,6 +59,15 @@ impl SourceFile {
             )),
         }
     }
+}
+
+/// Where `word` first stands on its own, and not inside a longer one.
+fn find_word(text: &str, word: &str) -> Option<usize> {
+    let is_letter = |c: char| c.is_alphanumeric() || c == '_';
+    text.match_indices(word).map(|(start, _)| start).find(|start| {
+        let joined_before = word.starts_with(is_letter) && text[..*start].ends_with(is_letter);
+        !(joined_before || word.ends_with(is_letter) && text[start + word.len()..].starts_with(is_letter))
+    })
 }
 
 /// A scenario or data file that cannot be used as it is.

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::records::{Record, for_each_record};
@@ -12,7 +13,7 @@ use crate::eval::for_each_object;
 use crate::expr::Type;
 use crate::generate::Observed;
 use crate::json::{self, Origin};
-use crate::model::{Model, TypeId};
+use crate::model::{Item, Model, TypeId};
 use crate::problem::{InputError, clip};
 use crate::scenario::MAX_ID_LENGTH;
 use crate::value::Value;
@@ -26,10 +27,35 @@ fn fault(path: &Path, line: usize, message: impl Into<String>) -> InputError {
 pub(super) fn parse(model: &Model, ty: TypeId, path: &Path, record: &Record) -> Result<Value, InputError> {
     match json::read(model, Type::Object(ty), record.json.get(), Origin::User) {
         Ok(Value::Null) => {
-            Err(fault(path, record.line, format!("expected a {} as an object; found null", model[ty].name)))
+            Err(fault(path, record.line, format!("expected an object ({}); found null", model[ty].name)))
         }
         Ok(aggregate) => Ok(aggregate),
-        Err(error) => Err(fault(path, record.line + error.line - 1, error.to_string())),
+        Err(error) => {
+            let mut undeclared = Vec::new();
+            let untyped = serde_json::from_str(record.json.get()).unwrap_or_default();
+            undeclared_keys(model, ty, &untyped, &mut undeclared);
+            let all = match &undeclared.into_iter().unique().collect_vec()[..] {
+                [] | [_] => String::new(),
+                keys => {
+                    format!(". All the undeclared keys of this record: {}", keys.iter().take(50).join(", "))
+                }
+            };
+            Err(fault(path, record.line + error.line - 1, format!("{error}{all}")))
+        }
+    }
+}
+
+/// So that a model can be completed in one go, and not a key for each run.
+fn undeclared_keys(model: &Model, ty: TypeId, json: &serde_json::Value, found: &mut Vec<String>) {
+    for item in json.as_array().into_iter().flatten() {
+        undeclared_keys(model, ty, item, found);
+    }
+    for (key, member) in json.as_object().into_iter().flatten() {
+        match model[ty].field_index(key).map(|index| model[ty].fields[index].item) {
+            Some(Item::Object(inner)) => undeclared_keys(model, inner, member, found),
+            Some(Item::Scalar(_)) => {}
+            None => found.push(format!("{}.{}", model[ty].name, clip(key))),
+        }
     }
 }
 
@@ -105,7 +131,10 @@ impl<'a> Survey<'a> {
             instances[ty.0] += 1;
             observed.most_instances = observed.most_instances.max(instances[ty.0]);
             match &id {
-                Value::Null => continue,
+                Value::Null => {
+                    observed.lacks_ids = true;
+                    continue;
+                }
                 Value::Int(id) => observed.highest_int_id = observed.highest_int_id.max(*id),
                 Value::Text(id) if id.len() as u64 > MAX_ID_LENGTH => {
                     return Err(fault(
@@ -118,9 +147,12 @@ impl<'a> Survey<'a> {
             }
             if let Some((other, first)) = self.ids.insert(fingerprint(&(ty, &id)), (path, line)) {
                 let (id, other) = (clip(&id.to_string()), other.display());
-                let advice = format!(
-                    "ids are unique within a type, so if {name} has no identity, declare it as [value.{name}]"
-                );
+                let advice = match self.model.aggregates.contains(&ty) {
+                    true => "keep one of the two".into(),
+                    false => format!(
+                        "ids are unique within a type, so if {name} has no identity, declare it as [value.{name}]"
+                    ),
+                };
                 return Err(fault(
                     path,
                     line,

@@ -199,11 +199,8 @@ impl Dataset {
 
     /// Generated aggregate number `index`.
     pub fn generate(&self, aggregate: usize, index: u64) -> Value {
-        self.generate_attempt(aggregate, index, self.attempts.get(&(aggregate, index)).copied().unwrap_or(0))
-    }
-
-    fn generate_attempt(&self, aggregate: usize, index: u64, attempt: u32) -> Value {
-        self.generator.run(aggregate, index, attempt).object(self.model().aggregates[aggregate], None)
+        let attempt = self.attempts.get(&(aggregate, index)).copied().unwrap_or(0);
+        self.generator.run(aggregate, index, attempt).object(self.model().aggregates[aggregate], None, &[])
     }
 
     /// A source of new objects whose ids are in neither the data nor any other `serial`'s.
@@ -220,7 +217,7 @@ impl Dataset {
             Value::List(items) => items.iter_mut().for_each(|item| self.fill_ids(ty, item, run)),
             Value::Object(fields) => {
                 if self.model()[ty].entity && fields[0].is_null() {
-                    fields[0] = run.item(&Scope::partial(ty, &[], None), 0);
+                    fields[0] = run.item(&Scope::partial(ty, &[], None), 0, &[]);
                 }
                 for (field, value) in self.model()[ty].fields.iter().zip(fields) {
                     if let Item::Object(inner) = field.item {

@@ -66,7 +66,11 @@ pub(super) fn find_attempts(dataset: &Dataset) -> Result<Attempts, InputError> {
                     })?;
                     attempt += 1;
                     attempts.insert((aggregate, index), attempt);
-                    wanted = keys(aggregate, &dataset.generate_attempt(aggregate, index, attempt))?;
+                    let mut run = dataset.generator.run(aggregate, index, attempt);
+                    let redrawn = run.object(scenario.model.aggregates[aggregate], None, &[]);
+                    if run.stays_in_bounds() {
+                        wanted = keys(aggregate, &redrawn)?;
+                    }
                 }
                 taken.extend(wanted.into_iter().map(|(_, key)| key));
             }

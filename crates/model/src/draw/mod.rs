@@ -7,6 +7,7 @@ mod witness;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
@@ -16,6 +17,7 @@ use crate::data::{Batch, Dataset};
 use crate::eval::{EvalError, Evaluator, Instances, Novelty, Scope};
 use crate::expr::{CompareOp, Expr, ExprKind};
 use crate::generate::{Random, mix, mix_text};
+use crate::model::ScalarType;
 use crate::problem::InputError;
 use crate::scenario::Scenario;
 use crate::value::Value;
@@ -25,6 +27,10 @@ use crate::workload::{Action, Arguments, Change, Operation, ParameterSource, Rem
 const RANGE_SHARE: f64 = 0.01;
 /// Enough to place such a range.
 const MIN_SAMPLE: usize = 1000;
+/// Set in the priority of an instance that fails the rest of the condition. Such near misses are used
+/// only if none meets it: a search for a real value that finds nothing still does work, and one for null
+/// would be planned away.
+const NEAR_MISS: u64 = 1 << 63;
 
 fn removal(action: &Action) -> Option<&Remove> {
     match action {
@@ -97,8 +103,13 @@ impl<'a> Sampler<'a> {
             let mut priority = mix(mix(self.seed, batch.aggregate as u64), index);
             instances.each(batch.aggregate, aggregate, &mut |instance| {
                 priority = mix(priority, 1);
-                if priority <= cutoff {
-                    sample.0.extend(self.offer(instance, priority)?.map(|values| (priority, values)));
+                for rank in [priority >> 1, priority >> 1 | NEAR_MISS] {
+                    if rank <= cutoff
+                        && let Some(values) = self.offer(instance, rank)?
+                    {
+                        sample.0.push((rank, values));
+                        break;
+                    }
                 }
                 Ok(())
             })?;
@@ -106,11 +117,12 @@ impl<'a> Sampler<'a> {
         Ok(sample)
     }
 
-    fn offer(&self, instance: &Scope, seed: u64) -> Result<Option<Vec<Value>>, EvalError> {
+    fn offer(&self, instance: &Scope, priority: u64) -> Result<Option<Vec<Value>>, EvalError> {
         let model = &self.scenario.model;
         let mut witness = Witness {
             evaluator: Evaluator { model, values: &[], now: self.scenario.now },
-            random: Random::seed_from_u64(seed),
+            random: Random::seed_from_u64(priority),
+            lenient: priority >= NEAR_MISS,
             values: vec![Value::Null; self.operation.parameters.len()],
         };
         if let Some((_, Some(filter))) = self.operation.selection()
@@ -138,6 +150,10 @@ impl<'a> Sampler<'a> {
 
     fn trim(&self, sample: &mut Sample) {
         sample.0.sort_by_key(|(priority, _)| *priority);
+        if sample.0.first().is_some_and(|(best, _)| *best < NEAR_MISS) {
+            sample.0.retain(|(priority, _)| *priority < NEAR_MISS);
+            self.cutoff.fetch_min(NEAR_MISS - 1, Ordering::Relaxed);
+        }
         if let Some((last, _)) = sample.0.get(self.size) {
             self.cutoff.store(*last, Ordering::Relaxed);
             sample.0.truncate(self.size);
@@ -178,7 +194,7 @@ impl<'a> Sampler<'a> {
                         let model = &self.scenario.model;
                         let aggregate =
                             model.places_of(*ty).first().map_or(0, |place| model.aggregate_of(*place));
-                        Some(novelty.next(aggregate).item(&Scope::partial(*ty, &[], None), *field))
+                        Some(novelty.next(aggregate).item(&Scope::partial(*ty, &[], None), *field, &[]))
                     }
                 };
                 values.push(value.unwrap_or_default());
@@ -196,10 +212,10 @@ impl<'a> Sampler<'a> {
             }
             for (value, parameter) in values.iter_mut().zip(parameters) {
                 // A parameter that is compared with fields of two types takes the type of the first.
-                *value = Value::parse(&value.to_string(), parameter.ty)
-                    .ok()
-                    .filter(|_| !value.is_null())
-                    .unwrap_or_default();
+                *value = match Value::parse(&value.to_string(), parameter.ty) {
+                    Ok(typed) if !value.is_null() => typed,
+                    _ => stand_in(parameter.ty, self.scenario.now),
+                };
             }
             Arguments { values, now: self.scenario.now }
         };
@@ -242,6 +258,18 @@ impl<'a> Sampler<'a> {
                 repeats.map(|(_, later)| later.parameter).collect::<Vec<_>>()
             })
             .collect()
+    }
+}
+
+/// For a parameter to which the data offers no value at all.
+fn stand_in(ty: ScalarType, now: DateTime<Utc>) -> Value {
+    match ty {
+        ScalarType::Uuid => Value::Uuid(uuid::Uuid::nil()),
+        ScalarType::Bool => Value::Bool(false),
+        ScalarType::Date => Value::Date(now.date_naive()),
+        ScalarType::Timestamp => Value::Timestamp(now),
+        ScalarType::Json => Value::Null,
+        _ => Value::parse("0", ty).unwrap_or_default(),
     }
 }
 

@@ -44,13 +44,15 @@ pub(super) struct Witness<'a> {
     pub random: Random,
     /// By parameter; null where this instance offers nothing.
     pub values: Vec<Value>,
+    /// Takes every part of the condition that has no parameter as met.
+    pub lenient: bool,
 }
 
 impl Witness<'_> {
     /// Whether `condition` could come out as `wanted`, given the right parameters.
     pub fn could_be(&mut self, wanted: bool, condition: &Expr, scope: &Scope) -> Result<bool, EvalError> {
         if !condition.has_parameters() {
-            return Ok(*self.evaluator.value(condition, scope)? == Value::Bool(wanted));
+            return Ok(self.lenient || *self.evaluator.value(condition, scope)? == Value::Bool(wanted));
         }
         match &condition.kind {
             ExprKind::Not(inner) => self.could_be(!wanted, inner, scope),

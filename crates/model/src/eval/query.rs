@@ -1,8 +1,10 @@
 //! A query's answer, gathered from matching instances in any order and in parts that merge.
 
+use std::borrow::{Borrow, Cow};
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::sync::{Arc, RwLock};
 
 use super::arithmetic::{calculate, convert};
 use super::{EvalError, Evaluator, Scope};
@@ -18,11 +20,24 @@ pub struct Answer<'a> {
     /// Each holds the columns and then the sort keys.
     rows: Vec<Row>,
     groups: BTreeMap<Vec<Value>, Row>,
+    /// Shared by all parts: the sort keys of a row that is known to be past the limit. Most instances
+    /// come after it, and need not be copied.
+    past_limit: Arc<RwLock<Option<Row>>>,
 }
 
 impl<'a> Answer<'a> {
     pub fn new(query: &'a Query) -> Answer<'a> {
-        Answer { query, rows: vec![], groups: BTreeMap::new() }
+        Answer { query, rows: vec![], groups: BTreeMap::new(), past_limit: Arc::default() }
+    }
+
+    /// An empty answer for the same execution, to merge with its other parts later.
+    pub fn part(&self) -> Answer<'a> {
+        Answer {
+            query: self.query,
+            rows: vec![],
+            groups: BTreeMap::new(),
+            past_limit: self.past_limit.clone(),
+        }
     }
 
     fn expressions(query: &Query) -> impl Iterator<Item = &Expr> {
@@ -30,22 +45,48 @@ impl<'a> Answer<'a> {
     }
 
     pub fn add(&mut self, evaluator: &Evaluator, instance: &Scope) -> Result<(), EvalError> {
-        let value = |expr: &Expr| {
+        let query = self.query;
+        let value = |expr: &'a Expr| {
             let value = evaluator.value(expr, instance)?;
-            match expr.kind {
-                ExprKind::Aggregate(AggregateFn::Count, _) => Ok(Value::Int((!value.is_null()).into())),
-                ExprKind::Aggregate(AggregateFn::Sum, _) => convert(&value, expr.ty),
-                _ => Ok(value.into_owned()),
-            }
+            Ok(match expr.kind {
+                ExprKind::Aggregate(AggregateFn::Count, _) => {
+                    Cow::Owned(Value::Int((!value.is_null()).into()))
+                }
+                ExprKind::Aggregate(AggregateFn::Sum, _) => Cow::Owned(convert(&value, expr.ty)?),
+                _ => value,
+            })
         };
-        let row = Answer::expressions(self.query).map(value).collect::<Result<Row, _>>()?;
-        match &self.query.group_by {
-            Some(keys) => self.add_to_group(keys.iter().map(value).collect::<Result<_, _>>()?, row),
-            None => {
-                self.rows.push(row);
-                Ok(())
-            }
+        let owned = |values: Vec<Cow<Value>>| values.into_iter().map(Cow::into_owned).collect();
+        let row = Answer::expressions(query).map(value).collect::<Result<Vec<_>, EvalError>>()?;
+        if let Some(keys) = &query.group_by {
+            return self.add_to_group(owned(keys.iter().map(value).collect::<Result<_, _>>()?), owned(row));
         }
+        if !self.is_past_limit(&row[query.columns.len()..]) {
+            self.rows.push(owned(row));
+            self.trim();
+        }
+        Ok(())
+    }
+
+    fn is_past_limit(&self, keys: &[Cow<Value>]) -> bool {
+        let is_after = |past: &Row| row_order(&self.query.order, keys, past).is_gt();
+        self.query.limit.is_some()
+            && self.past_limit.read().is_ok_and(|past| past.as_ref().is_some_and(is_after))
+    }
+
+    fn trim(&mut self) {
+        let Some(wanted) = self.query.limit.map(|limit| self.query.offset + limit) else { return };
+        if self.rows.len() as u64 <= 2 * wanted {
+            return;
+        }
+        self.sort();
+        let keys = &self.rows[wanted as usize][self.query.columns.len()..];
+        if let Ok(mut past) = self.past_limit.write()
+            && past.as_ref().is_none_or(|past| row_order(&self.query.order, keys, past).is_lt())
+        {
+            *past = Some(keys.to_vec());
+        }
+        self.rows.truncate(wanted as usize);
     }
 
     fn add_to_group(&mut self, key: Vec<Value>, row: Row) -> Result<(), EvalError> {
@@ -71,12 +112,7 @@ impl<'a> Answer<'a> {
 
     pub fn merge(&mut self, other: Answer) -> Result<(), EvalError> {
         self.rows.extend(other.rows);
-        if let Some(limit) = self.query.limit
-            && self.rows.len() as u64 > 2 * (self.query.offset + limit)
-        {
-            self.sort();
-            self.rows.truncate((self.query.offset + limit) as usize);
-        }
+        self.trim();
         other.groups.into_iter().try_for_each(|(key, row)| self.add_to_group(key, row))
     }
 
@@ -87,12 +123,7 @@ impl<'a> Answer<'a> {
 
     fn sort(&mut self) {
         let (order, first_key) = (&self.query.order, self.query.columns.len());
-        self.rows.sort_by(|a, b| {
-            let keys = order.iter().zip(a[first_key..].iter().zip(&b[first_key..]));
-            keys.map(|(key, (a, b))| key_order(key, a, b))
-                .find(|order| order.is_ne())
-                .unwrap_or(Ordering::Equal)
-        });
+        self.rows.sort_by(|a, b| row_order(order, &a[first_key..], &b[first_key..]));
     }
 
     /// In the query's order, if it has one.
@@ -115,6 +146,11 @@ impl<'a> Answer<'a> {
         })
         .collect()
     }
+}
+
+fn row_order(order: &[SortKey], a: &[impl Borrow<Value>], b: &[Value]) -> Ordering {
+    let mut by_key = itertools::izip!(order, a, b).map(|(key, a, b)| key_order(key, a.borrow(), b));
+    by_key.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
 fn key_order(key: &SortKey, a: &Value, b: &Value) -> Ordering {

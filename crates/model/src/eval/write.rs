@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{EvalError, Evaluator, Instances, Scope};
 use crate::data::Dataset;
-use crate::expr::Path;
+use crate::expr::{Anchor, Path};
+use crate::generate::Preset;
 use crate::value::Value;
 use crate::workload::{Arguments, Assignment, Change, Update, Write};
 
@@ -41,8 +42,11 @@ pub fn new_aggregate(
 ) -> Result<Value, EvalError> {
     let model = novelty.dataset.model();
     let ty = model.aggregates[aggregate];
-    let generated = novelty.next(aggregate).object(ty, None);
-    fixed(&Evaluator::new(model, arguments), &Scope::root(ty, &generated), with)
+    let evaluator = Evaluator::new(model, arguments);
+    let generated = with_presets(&evaluator, &Scope::root(ty, &Value::Null), with, |presets| {
+        novelty.next(aggregate).object(ty, None, presets)
+    })?;
+    fixed(&evaluator, &Scope::root(ty, &generated), with)
 }
 
 /// Applies an update or a delete to one aggregate. `None` if nothing in it matches.
@@ -60,8 +64,8 @@ pub fn apply(
         if evaluator.admits(write.filter.as_ref(), instance)? {
             matched += 1;
             if let Change::Update(update) = &write.change {
-                edits.gather(&evaluator, update, instance, |holder, field| {
-                    novelty.next(aggregate).item(holder, field)
+                edits.gather(&evaluator, update, instance, |holder, field, presets| {
+                    novelty.next(aggregate).item(holder, field, presets)
                 })?;
             }
         }
@@ -98,7 +102,7 @@ impl Edits {
         evaluator: &Evaluator,
         update: &Update,
         instance: &Scope,
-        new_item: impl FnOnce(&Scope, usize) -> Value,
+        new_item: impl FnOnce(&Scope, usize, &[Preset]) -> Value,
     ) -> Result<(), EvalError> {
         let (model, id) = (evaluator.model, instance.value.id());
         for assignment in &update.set {
@@ -122,7 +126,10 @@ impl Edits {
         }
         if let Some(append) = &update.append {
             let added = instance.with_holder(model, &append.list, |holder, field| {
-                let generated = new_item(holder, field);
+                let unborn = holder.child(model, field, Some(0), &Value::Null);
+                let generated = with_presets(evaluator, &unborn, &append.with, |presets| {
+                    new_item(holder, field, presets)
+                })?;
                 let item = fixed(evaluator, &holder.child(model, field, Some(0), &generated), &append.with)?;
                 Ok((field_location(holder, field), id.clone(), item))
             });
@@ -157,6 +164,21 @@ fn assigned(
         ));
     }
     Ok(Some((location, value)))
+}
+
+/// Generates an object around those values of `with` that do not read the object itself, so that its
+/// `when` and `around` see them.
+fn with_presets(
+    evaluator: &Evaluator,
+    unborn: &Scope,
+    with: &[Assignment],
+    generate: impl FnOnce(&[Preset]) -> Value,
+) -> Result<Value, EvalError> {
+    let reads_itself = |path: &Path| path.anchor == Anchor::Up(0) || unborn.parent.is_none();
+    let known = (with.iter().filter(|assignment| !assignment.value.paths().iter().any(reads_itself)))
+        .map(|assignment| Ok((&assignment.target.steps, evaluator.value(&assignment.value, unborn)?)))
+        .collect::<Result<Vec<_>, EvalError>>()?;
+    Ok(generate(&known.iter().map(|(steps, value)| Preset { steps, value }).collect::<Vec<_>>()))
 }
 
 /// A new object with the fields that `with` fixes.

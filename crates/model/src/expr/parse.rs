@@ -8,7 +8,7 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::ExprError;
 
-/// Bounds the depth of the tree too, which is dropped recursively.
+/// Bounds the depth of the tree too, which is printed and dropped recursively.
 const MAX_TOKENS: usize = 4000;
 const MAX_NESTING: usize = 40;
 
@@ -74,6 +74,12 @@ fn parse_all<T>(
     })?;
     match parser.next_token().token {
         Token::EOF => Ok(parsed),
+        Token::Comma => {
+            Err(ExprError::at(&",", "did not expect `,` here; several go in a list, as in [\"a\", \"b\"]"))
+        }
+        Token::Word(word) if word.value.eq_ignore_ascii_case("as") => {
+            Err(ExprError::at(&word, "there are no aliases; an item is known by how it is written"))
+        }
         extra => Err(ExprError::at(&extra, format!("did not expect `{extra}` here; {FORMS}"))),
     }
 }

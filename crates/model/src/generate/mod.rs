@@ -17,7 +17,7 @@ pub(crate) use self::spec::{Domain, FieldSpec, Lattice, Options, Pick, Spread};
 use crate::eval::{Evaluator, Scope};
 use crate::model::{Item, TypeId};
 use crate::problem::Problem;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Supply};
 use crate::value::Value;
 
 /// Named, unlike `SmallRng`, so that it is the same on every platform.
@@ -64,6 +64,14 @@ pub(crate) struct Run<'a> {
     counters: Vec<u64>,
 }
 
+/// A field of a new object whose value is known beforehand, so that later fields can depend on it.
+#[derive(Clone, Copy)]
+pub(crate) struct Preset<'a> {
+    /// The names that lead to it from the object.
+    pub steps: &'a [String],
+    pub value: &'a Value,
+}
+
 impl Generator {
     /// `counts` is by aggregate type and `observed` by type.
     pub fn new(
@@ -77,6 +85,8 @@ impl Generator {
         for (ty, fields) in model.types.iter().zip(&mut specs) {
             fields.iter_mut().skip(usize::from(ty.entity)).for_each(|spec| spec.stretch(stretch));
         }
+        let from_file = |aggregate: usize| matches!(scenario.supplies[aggregate], Supply::File { .. });
+        let first_new = counts.iter().copied().max().unwrap_or(0);
         let mut counters = 0;
         let mut plans = Vec::new();
         for (ty, fields) in specs.iter().enumerate() {
@@ -86,12 +96,17 @@ impl Generator {
                 let numbered = spec
                     .variants()
                     .any(|options| matches!(options.pick, Pick::Unique | Pick::Ordered { .. }));
+                let is_id = model.types[ty].entity && index == 0;
                 let plan = || {
-                    Numbering::plan(model, spec, &specs, (TypeId(ty), index), counts, &observed[ty], counters)
+                    // Of real data, only missing ids are generated.
+                    let generates = |aggregate| !from_file(aggregate) || (is_id && observed[ty].lacks_ids);
+                    let counts =
+                        counts.iter().enumerate().map(|(at, count)| if generates(at) { *count } else { 0 });
+                    let (field, counts) = ((TypeId(ty), index), counts.collect::<Vec<_>>());
+                    Numbering::plan(model, &specs, field, &counts, first_new, &observed[ty], counters)
                 };
                 let numbering = numbered.then(plan).transpose()?;
                 counters += usize::from(numbered);
-                let is_id = model.types[ty].entity && index == 0;
                 let owner =
                     if is_id { model.types[ty].name.clone() } else { model.type_name(field.item, false) };
                 of_type.push(FieldPlan {
@@ -104,11 +119,41 @@ impl Generator {
             plans.push(of_type);
         }
         let seeds = model.aggregates.iter().map(|ty| mix_text(scenario.seed, &model[*ty].name)).collect();
-        let generator = Generator { scenario, plans, seeds, counters };
-        for ty in &generator.scenario.model.aggregates {
-            generator.expected_bytes(*ty)?;
+        let mut generator = Generator { scenario, plans, seeds, counters };
+        for (aggregate, count) in counts.iter().enumerate() {
+            generator.expected_bytes(generator.scenario.model.aggregates[aggregate])?;
+            generator.pack(aggregate, *count, observed)?;
         }
         Ok(generator)
+    }
+
+    /// Generates the aggregates of one type in turn, to learn how many numbers of packed fields each takes.
+    fn pack(&mut self, aggregate: usize, count: u64, observed: &[Observed]) -> Result<(), Problem> {
+        let scenario = self.scenario.clone();
+        let generated = matches!(scenario.supplies[aggregate], Supply::Generated(_));
+        let fields = (self.plans.iter().enumerate())
+            .flat_map(|(ty, plans)| plans.iter().enumerate().map(move |(field, plan)| (ty, field, plan)));
+        let packed: Vec<_> = fields
+            .filter(|(ty, field, _)| generated || (*field == 0 && observed[*ty].lacks_ids))
+            .filter(|(.., plan)| {
+                plan.numbering.as_ref().is_some_and(|numbers| numbers.is_packed_in(aggregate))
+            })
+            .map(|(ty, field, _)| (ty, field))
+            .collect();
+        for index in (0..count).take_while(|_| !packed.is_empty()) {
+            let taken = generated.then(|| {
+                let mut run = self.run(aggregate, index, 0);
+                run.object(scenario.model.aggregates[aggregate], None, &[]);
+                run.counters
+            });
+            for &(ty, field) in &packed {
+                let Some(numbering) = &mut self.plans[ty][field].numbering else { continue };
+                let numbers =
+                    taken.as_ref().map_or(observed[ty].most_instances, |taken| taken[numbering.counter]);
+                numbering.reserve(aggregate, numbers)?;
+            }
+        }
+        Ok(())
     }
 
     /// Roughly the size of one object as JSON, taking the larger side of every `when`.
@@ -141,19 +186,26 @@ impl Generator {
 }
 
 impl Run<'_> {
-    pub fn object(&mut self, ty: TypeId, parent: Option<&Scope>) -> Value {
+    pub fn object<'p>(&mut self, ty: TypeId, parent: Option<&Scope>, presets: &[Preset<'p>]) -> Value {
         let declared = &self.generator.scenario.model[ty].fields;
         let mut fields = Vec::with_capacity(declared.len());
         for (index, field) in declared.iter().enumerate() {
             let scope = Scope::partial(ty, &fields, parent);
             let options = self.generator.options(&scope, index);
-            let value = if field.list {
+            let inside = |preset: &Preset<'p>| {
+                let (first, steps) = preset.steps.split_first()?;
+                (*first == field.name).then_some(Preset { steps, ..*preset })
+            };
+            let inside: Vec<_> = presets.iter().filter_map(inside).collect();
+            let value = if let [Preset { steps: [], value }] = inside[..] {
+                value.clone()
+            } else if field.list {
                 let count = options.count.draw(&mut self.random);
-                Value::List((0..count).map(|_| self.item_with(options, &scope, index)).collect())
-            } else if options.null > 0.0 && self.random.random::<f64>() < options.null {
+                Value::List((0..count).map(|_| self.item_with(options, &scope, index, &[])).collect())
+            } else if inside.is_empty() && options.null > 0.0 && self.random.random::<f64>() < options.null {
                 Value::Null
             } else {
-                self.item_with(options, &scope, index)
+                self.item_with(options, &scope, index, &inside)
             };
             fields.push(value);
         }
@@ -161,14 +213,20 @@ impl Run<'_> {
     }
 
     /// A present value for a field of `holder`; for a list, one item.
-    pub fn item(&mut self, holder: &Scope, field: usize) -> Value {
-        self.item_with(self.generator.options(holder, field), holder, field)
+    pub fn item(&mut self, holder: &Scope, field: usize, presets: &[Preset]) -> Value {
+        self.item_with(self.generator.options(holder, field), holder, field, presets)
     }
 
-    fn item_with(&mut self, options: &Options, holder: &Scope, field: usize) -> Value {
+    /// Whether what it has generated keeps to this aggregate's own unique values.
+    pub fn stays_in_bounds(&self) -> bool {
+        let mut numberings = self.generator.plans.iter().flatten().filter_map(|plan| plan.numbering.as_ref());
+        numberings.all(|numbers| numbers.has_room(self.aggregate, self.index, self.counters[numbers.counter]))
+    }
+
+    fn item_with(&mut self, options: &Options, holder: &Scope, field: usize, presets: &[Preset]) -> Value {
         let generator = self.generator;
         let domain = match (&options.domain, generator.scenario.model[holder.ty].fields[field].item) {
-            (_, Item::Object(inner)) => return self.object(inner, Some(holder)),
+            (_, Item::Object(inner)) => return self.object(inner, Some(holder), presets),
             (Some(domain), _) => domain,
             (None, _) => return Value::Null,
         };

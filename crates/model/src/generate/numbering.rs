@@ -2,6 +2,9 @@
 //!
 //! Each aggregate index owns a block of numbers per field, wide enough for the most values that an
 //! aggregate of every type could hold. So aggregate `i` needs nothing from aggregate `i - 1`.
+//!
+//! Blocks waste most of their numbers. Where a narrow `range` cannot afford that, the field is packed:
+//! one pass over the data notes where each aggregate starts, and after it they are independent again.
 
 use super::{FieldSpec, Pick};
 use crate::model::{Model, TypeId};
@@ -9,6 +12,8 @@ use crate::problem::Problem;
 
 /// Leaves room for the time bits of a version 7 uuid.
 const MAX_NUMBER: u64 = 1 << 56;
+/// Packing runs on one thread, and keeps a number for each aggregate.
+const MAX_PACKED_AGGREGATES: u64 = 20_000_000;
 
 #[derive(Debug, Clone)]
 pub(super) struct Numbering {
@@ -19,6 +24,18 @@ pub(super) struct Numbering {
     block: u64,
     /// The number at the top of a rising range, for each aggregate type.
     tops: Vec<u64>,
+    packed: Option<Packed>,
+}
+
+#[derive(Debug, Clone)]
+struct Packed {
+    /// By aggregate type, where each aggregate's numbers start and, last, where they end.
+    bounds: Vec<Vec<u64>>,
+    used: u64,
+    capacity: u64,
+    /// From this index on, objects are added by writes.
+    first_new: u64,
+    too_few: Problem,
 }
 
 /// What the user's files hold, which new values must stay clear of.
@@ -27,69 +44,116 @@ pub(crate) struct Observed {
     /// The most instances of this type in one aggregate.
     pub most_instances: u64,
     pub highest_int_id: i64,
+    pub lacks_ids: bool,
 }
 
 impl Numbering {
+    /// `counts` is by aggregate type: how many aggregates take generated values of this field.
     pub fn plan(
         model: &Model,
-        spec: &FieldSpec,
         specs: &[Vec<FieldSpec>],
         (ty, field): (TypeId, usize),
         counts: &[u64],
+        first_new: u64,
         observed: &Observed,
         counter: usize,
     ) -> Result<Numbering, Problem> {
-        let most_items = |ty: TypeId, field: usize| match model[ty].fields[field].list {
-            true => {
-                specs[ty.0][field].variants().map(|options| options.count.max()).max().unwrap_or(0).max(1)
-            }
-            false => 1,
-        };
-        let mut widths = vec![0u64; counts.len()];
-        for place in model.places_of(ty) {
-            let holders = model.lineage(place).filter_map(|place| model[place].holder);
-            let most = holders.fold(most_items(ty, field), |most, (holder, field)| {
-                most.saturating_mul(most_items(model[holder].ty, field))
-            });
-            let width = &mut widths[model.aggregate_of(place)];
-            *width = width.saturating_add(most).max(observed.most_instances);
-        }
-        // No aggregate that fits in memory holds more values than this.
-        widths.iter_mut().for_each(|width| *width = (*width).min(1 << 26));
+        let spec = &specs[ty.0][field];
+        let widths = widths(model, specs, (ty, field), observed);
         let block: u64 = widths.iter().sum();
-        let holding = counts.iter().zip(&widths).filter(|(_, width)| **width > 0);
-        let needed = holding.map(|(count, _)| count.saturating_mul(block)).max().unwrap_or(0);
+        let holding = counts.iter().zip(&widths).filter(|(_, width)| **width > 0).map(|(count, _)| *count);
+        let needed = holding.clone().max().unwrap_or(0).saturating_mul(block);
         let unique = spec.base.pick.is_unique();
         let rising = matches!(spec.base.pick, Pick::Ordered { .. });
         let capacity =
             spec.base.domain.as_ref().and_then(|domain| domain.capacity(rising)).filter(|_| unique);
         let capacity = capacity.unwrap_or(MAX_NUMBER).min(MAX_NUMBER);
+        let mut packed = None;
         if needed > capacity {
-            let name = &model[ty].fields[field].name;
-            return Err(Problem::new(
+            let too_few = Problem::new(
                 spec.span.clone(),
                 format!(
-                    "`{name}` may need {needed} unique values when every list is at its longest, and has room for \
-                     {capacity}; widen its `range` or `length`, or lower the counts"
+                    "`{}` has room for {capacity} unique values, which is too few; widen its `range` or \
+                     `length`, or lower the counts",
+                    model[ty].fields[field].name
                 ),
-            ));
+            );
+            if holding.sum::<u64>() > MAX_PACKED_AGGREGATES {
+                return Err(too_few);
+            }
+            packed =
+                Some(Packed { bounds: vec![vec![]; counts.len()], used: 0, capacity, first_new, too_few });
         }
+        let top = |count: &u64| if unique { needed.min(capacity) } else { count.saturating_mul(block) };
         Ok(Numbering {
             counter,
             offsets: (0..widths.len()).map(|aggregate| widths[..aggregate].iter().sum()).collect(),
             block,
-            tops: counts
-                .iter()
-                .map(|count| if unique { needed } else { count.saturating_mul(block) })
-                .collect(),
+            tops: counts.iter().map(top).collect(),
+            packed,
         })
     }
 
     pub fn number(&self, aggregate: usize, index: u64, nth: u64) -> u64 {
-        index.wrapping_mul(self.block).wrapping_add(self.offsets[aggregate] + nth)
+        let in_block =
+            |index: u64| index.wrapping_mul(self.block).wrapping_add(self.offsets[aggregate] + nth);
+        match &self.packed {
+            None => in_block(index),
+            Some(packed) if index >= packed.first_new => {
+                in_block(index - packed.first_new).wrapping_add(packed.used)
+            }
+            Some(packed) => packed.bounds[aggregate].get(index as usize).unwrap_or(&packed.used) + nth,
+        }
     }
 
     pub fn top(&self, aggregate: usize) -> u64 {
         self.tops[aggregate]
     }
+
+    pub fn is_packed_in(&self, aggregate: usize) -> bool {
+        let end = self.offsets.get(aggregate + 1).unwrap_or(&self.block);
+        self.packed.is_some() && self.offsets[aggregate] < *end
+    }
+
+    /// Gives the next aggregate of this type its numbers.
+    pub fn reserve(&mut self, aggregate: usize, numbers: u64) -> Result<(), Problem> {
+        let Some(packed) = &mut self.packed else { return Ok(()) };
+        let bounds = &mut packed.bounds[aggregate];
+        if bounds.is_empty() {
+            bounds.push(packed.used);
+        }
+        packed.used += numbers;
+        bounds.push(packed.used);
+        if packed.used > packed.capacity { Err(packed.too_few.clone()) } else { Ok(()) }
+    }
+
+    /// Whether an aggregate can take this many numbers without reaching into the next one's.
+    pub fn has_room(&self, aggregate: usize, index: u64, numbers: u64) -> bool {
+        let bounds = self.packed.as_ref().and_then(|packed| packed.bounds[aggregate].get(index as usize..));
+        !matches!(bounds, Some([start, end, ..]) if numbers > end - start)
+    }
+}
+
+/// By aggregate type, the most values of a field that one aggregate can hold.
+fn widths(
+    model: &Model,
+    specs: &[Vec<FieldSpec>],
+    (ty, field): (TypeId, usize),
+    seen: &Observed,
+) -> Vec<u64> {
+    let most_items = |ty: TypeId, field: usize| match model[ty].fields[field].list {
+        true => specs[ty.0][field].variants().map(|options| options.count.max()).max().unwrap_or(0).max(1),
+        false => 1,
+    };
+    let mut widths = vec![0u64; model.aggregates.len()];
+    for place in model.places_of(ty) {
+        let holders = model.lineage(place).filter_map(|place| model[place].holder);
+        let most = holders.fold(most_items(ty, field), |most, (holder, field)| {
+            most.saturating_mul(most_items(model[holder].ty, field))
+        });
+        let width = &mut widths[model.aggregate_of(place)];
+        // No aggregate that fits in memory holds more values than this.
+        *width = width.saturating_add(most).max(seen.most_instances).min(1 << 26);
+    }
+    widths
 }

@@ -95,6 +95,19 @@ impl<'a> Reader<'a> {
             .map_err(|wanted| E::custom(format!("expected {wanted}; found {:?}", clip(text))))
     }
 
+    fn mismatch<E: Error>(self, found: &str) -> E {
+        let declared = self.context.model.type_name(self.item, self.list);
+        let (wanted, advice) = match self.item {
+            _ if self.list => ("a list", ""),
+            Item::Object(_) => ("an object", ""),
+            Item::Scalar(ty) => (
+                Value::parse("", ty).err().unwrap_or("text in quotes"),
+                "; or declare the field with another type",
+            ),
+        };
+        E::custom(format!("found {found}, but {declared} takes {wanted}{advice}"))
+    }
+
     /// Numbers are read from their digits, so that none passes through a float.
     fn raw_scalar<E: Error>(self, raw: &str, ty: ScalarType) -> Result<Value, E> {
         match (raw, ty) {
@@ -150,13 +163,25 @@ impl<'de> Visitor<'de> for Reader<'_> {
     fn visit_bool<E: Error>(self, flag: bool) -> Result<Value, E> {
         match (self.item, self.list) {
             (Item::Scalar(ScalarType::Bool), false) => Ok(Value::Bool(flag)),
-            _ => Err(E::invalid_type(serde::de::Unexpected::Bool(flag), &self)),
+            _ => Err(self.mismatch(&flag.to_string())),
         }
+    }
+
+    fn visit_u64<E: Error>(self, _: u64) -> Result<Value, E> {
+        Err(self.mismatch("a number"))
+    }
+
+    fn visit_i64<E: Error>(self, _: i64) -> Result<Value, E> {
+        Err(self.mismatch("a number"))
+    }
+
+    fn visit_f64<E: Error>(self, _: f64) -> Result<Value, E> {
+        Err(self.mismatch("a number"))
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
         let (Item::Scalar(ty), false) = (self.item, self.list) else {
-            return Err(E::invalid_type(serde::de::Unexpected::Str(&clip(text)), &self));
+            return Err(self.mismatch(&format!("{:?}", clip(text))));
         };
         if self.checks() && !self.labels.is_empty() && !self.labels.iter().any(|label| label == text) {
             let known = suggest(text, self.labels.iter().map(String::as_str));
@@ -167,7 +192,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
         if !self.list {
-            return Err(Error::invalid_type(serde::de::Unexpected::Other("a list"), &self));
+            return Err(self.mismatch("a list"));
         }
         let mut items = Vec::new();
         loop {
@@ -188,7 +213,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let (Item::Object(ty), false) = (self.item, self.list) else {
-            return Err(Error::invalid_type(serde::de::Unexpected::Other("an object"), &self));
+            return Err(self.mismatch("an object"));
         };
         let ty = &self.context.model[ty];
         let mut values = vec![Value::Null; ty.fields.len()];

@@ -7,7 +7,8 @@ use super::types::entity_named;
 use crate::expr::{
     Anchor, Checker, Expr, ExprError, ExprKind, ParameterTable, Path, Site, Type, parse_expression,
 };
-use crate::model::{Model, TypeId};
+use crate::model::{Model, ScalarType, TypeId};
+use crate::problem::clip;
 use crate::workload::Assignment;
 
 pub(super) struct Reader<'a> {
@@ -81,9 +82,9 @@ impl<'a> Reader<'a> {
 
     /// A table of `path = "expression"`. TOML reads an unquoted dotted key as nested tables.
     pub fn assignments(&mut self, node: &Node) -> Parsed<Vec<Assignment>> {
+        let table = node.table().map_err(|_| node.expected("a table, as in { path = \"expression\" }"))?;
         let mut assignments: Vec<Assignment> = Vec::new();
-        let mut pending: Vec<_> =
-            node.table()?.entries.into_iter().rev().map(|entry| (vec![], entry)).collect();
+        let mut pending: Vec<_> = table.entries.into_iter().rev().map(|entry| (vec![], entry)).collect();
         while let Some((mut keys, entry)) = pending.pop() {
             keys.push(entry.key);
             if entry.value.is_table() {
@@ -123,8 +124,9 @@ impl<'a> Reader<'a> {
         };
         let value = (parse_expression(&text).and_then(|tree| self.checker().stored(&tree, ty))).map_err(
             |mut error| {
-                if error.message.contains("has no field") && !text.contains('\'') {
-                    error.message += &format!(". For literal text, write \"'{text}'\"");
+                let is_quoted = ty.scalar().is_some_and(|ty| !ty.is_number() && ty != ScalarType::Bool);
+                if is_quoted && !text.contains(['\'', '(']) && !text.starts_with(':') {
+                    error.message += &format!(". For a literal, write \"'{}'\"", clip(&text));
                 }
                 entry.inside(error)
             },

@@ -26,6 +26,9 @@ use crate::problem::{InputError, Problem, SourceFile, clip, suggest};
 use crate::workload::{Operation, OwnSql, Scheduler, UniqueRule};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+/// sqlparser recurses through a chain of operators with large frames. This holds the longest expression
+/// that we accept, whatever the caller's own stack is, and only what is used takes memory.
+const STACK_BYTES: usize = 128 << 20;
 /// 2027-01-01T00:00:00Z.
 const DEFAULT_NOW: i64 = 1_798_761_600;
 
@@ -67,7 +70,15 @@ impl Scenario {
     /// `path` names the scenario, and data files are relative to it.
     pub fn parse(path: &Path, text: impl Into<String>) -> Result<Scenario, InputError> {
         let source = SourceFile { name: path.display().to_string(), text: text.into() };
-        read(path, &source).map_err(|problem| source.locate(problem))
+        std::thread::scope(|scope| {
+            let reading = std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, || read(path, &source));
+            let reading =
+                reading.map_err(|error| InputError::new(&source.name, format!("cannot read it: {error}")))?;
+            let read = reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            read.map_err(|problem| source.locate(problem))
+        })
     }
 
     pub fn operation(&self, name: &str) -> Option<&Operation> {

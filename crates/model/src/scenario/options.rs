@@ -127,8 +127,14 @@ impl FieldReader<'_> {
             let what =
                 if self.is_id() { "an id".into() } else { self.model.type_name(field.item, field.list) };
             let usable: Vec<_> = KEYS.into_iter().filter(|key| self.applies(key)).collect();
+            let advice = match node.key {
+                "values" => ". For a choice among labels, write type = \"enum\"",
+                "count" if !self.is_id() => ". For a list, put [] after the type",
+                "null" | "optional" if field.list => ". A list is never null, but its `count` may start at 0",
+                _ => "",
+            };
             return Err(node.key_problem(format!(
-                "`{}` does not apply to {what}, which takes: {}",
+                "`{}` does not apply to {what}, which takes: {}{advice}",
                 node.key,
                 usable.join(", ")
             )));
@@ -200,7 +206,7 @@ impl FieldReader<'_> {
             let text = node.spelling()?;
             let instant = match parse_interval(&text) {
                 Some(offset) => shift(self.now, offset),
-                None if text == "0" => Some(self.now),
+                None if ["0", "now", "now()"].contains(&text.as_str()) => Some(self.now),
                 None => parse_instant(&text).filter(|_| !relative),
             };
             let wanted =

@@ -27,6 +27,9 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
         return Err(node.expected("at least one path; leave it out to get the whole entity"));
     }
     for node in select {
+        if node.string()?.trim() == "*" {
+            return Err(node.problem("leave `select` out to get the whole entity"));
+        }
         let column = Column { label: node.string()?.into(), expr: reader.output(&node)? };
         if query.columns.iter().any(|other| other.label == column.label) {
             return Err(node.problem("this is selected twice; keep one"));
@@ -56,11 +59,15 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
         }
         query.group_by = Some(keys);
     }
-    query.limit = table.read("limit", |node| node.whole(0, 1 << 60))?;
-    query.offset = table.read("offset", |node| node.whole(0, 1 << 60))?.unwrap_or(0);
+    query.limit = table.read("limit", rows)?;
+    query.offset = table.read("offset", rows)?.unwrap_or(0);
     break_ties(model, &mut query);
     query.fetch = table.read("fetch", fetch)?.unwrap_or(Fetch::Best);
     Ok(query)
+}
+
+fn rows(node: &Node) -> Parsed<u64> {
+    node.whole(0, 1 << 60).map_err(|_| node.expected("a fixed number of rows, such as 50"))
 }
 
 fn fetch(node: &Node) -> Parsed<Fetch> {

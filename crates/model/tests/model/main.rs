@@ -2,5 +2,14 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod data_files;
+mod drawing;
+mod expressions;
+mod generation;
+mod messages;
+mod mutation;
 mod own_sql;
+mod queries;
 mod support;
+mod uniqueness;
+mod writes;

@@ -1,0 +1,117 @@
+//! Calls: the four functions, and the aggregates.
+
+use sqlparser::ast;
+
+use super::{Checked, Checker, unsupported};
+use crate::expr::operators::comparable;
+use crate::expr::{AggregateFn, Expr, ExprError, ExprKind, Type};
+use crate::model::ScalarType;
+use crate::problem::suggest;
+
+const AGGREGATES: [(&str, AggregateFn); 4] = [
+    ("count", AggregateFn::Count),
+    ("sum", AggregateFn::Sum),
+    ("min", AggregateFn::Min),
+    ("max", AggregateFn::Max),
+];
+
+impl Checker<'_> {
+    /// A column or sort key, which alone may be an aggregate.
+    pub fn output(&mut self, node: &ast::Expr) -> Checked {
+        let aggregate = match node {
+            ast::Expr::Function(function) => {
+                aggregate_named(&function_name(function)).map(|found| (found, function))
+            }
+            _ => None,
+        };
+        let Some((aggregate, function)) = aggregate else { return self.check(node, None) };
+        let argument = match (aggregate, &arguments(function)?[..]) {
+            (AggregateFn::Count, [None]) => None,
+            (_, [Some(argument)]) => Some(self.check(argument, None)?),
+            _ => return Err(ExprError::at(node, format!("`{}` takes one argument", function.name))),
+        };
+        let ty = match (aggregate, argument.as_ref().map_or(Type::INT, |argument| argument.ty)) {
+            (AggregateFn::Count, Type::Scalar(_)) => Type::INT,
+            (AggregateFn::Sum, Type::Scalar(ScalarType::Int)) => Type::Scalar(ScalarType::Decimal),
+            (AggregateFn::Sum, Type::Scalar(number)) if number.is_number() => Type::Scalar(number),
+            (AggregateFn::Min | AggregateFn::Max, ty) if comparable(ty, ty) => ty,
+            (_, ty) => {
+                let message =
+                    format!("`{}` cannot take a value of type {}", function.name, ty.name(self.model));
+                return Err(ExprError::at(node, message));
+            }
+        };
+        Ok(Expr { kind: ExprKind::Aggregate(aggregate, argument.map(Box::new)), ty })
+    }
+
+    pub(super) fn call(&mut self, function: &ast::Function) -> Checked {
+        const FUNCTIONS: [(&str, &str); 4] = [
+            ("now", "now()"),
+            ("lower", "lower(text)"),
+            ("length", "length(list)"),
+            ("has", "has(list, condition)"),
+        ];
+        let name = function_name(function);
+        match (name.as_str(), &arguments(function)?[..]) {
+            ("now", []) => Ok(Expr { kind: ExprKind::Now, ty: Type::TIMESTAMP }),
+            ("lower", [Some(text)]) => Ok(lower(self.text(text)?)),
+            ("length", [Some(list)]) => {
+                Ok(Expr { kind: ExprKind::Length(self.list(list)?.0), ty: Type::INT })
+            }
+            ("has", [Some(list), Some(condition)]) => {
+                let (list, items) = self.list(list)?;
+                let outer = std::mem::replace(&mut self.site, items);
+                let condition = self.condition(condition);
+                self.site = outer;
+                Ok(Expr::condition(ExprKind::Has(list, Box::new(condition?))))
+            }
+            _ => Err(ExprError::at(
+                &function.name,
+                match FUNCTIONS.iter().find(|(known, _)| *known == name) {
+                    Some((_, usage)) => format!("`{name}` is written {usage}"),
+                    None if aggregate_named(&name).is_some() => {
+                        format!("`{name}` can only be a whole item of `select` or `order_by`")
+                    }
+                    None => format!(
+                        "unknown function `{name}`; {}",
+                        suggest(
+                            &name,
+                            FUNCTIONS
+                                .map(|(known, _)| known)
+                                .into_iter()
+                                .chain(AGGREGATES.map(|(known, _)| known))
+                        )
+                    ),
+                },
+            )),
+        }
+    }
+}
+
+pub(super) fn lower(text: Expr) -> Expr {
+    Expr { kind: ExprKind::Lower(Box::new(text)), ty: Type::TEXT }
+}
+
+fn function_name(function: &ast::Function) -> String {
+    function.name.to_string().to_lowercase()
+}
+
+fn aggregate_named(name: &str) -> Option<AggregateFn> {
+    AGGREGATES.into_iter().find(|(known, _)| *known == name).map(|(_, f)| f)
+}
+
+/// `None` stands for `*`.
+fn arguments(function: &ast::Function) -> Result<Vec<Option<&ast::Expr>>, ExprError> {
+    let (ast::FunctionArguments::List(list), ast::FunctionArguments::None) =
+        (&function.args, &function.parameters)
+    else {
+        return Err(unsupported(function));
+    };
+    (list.args.iter())
+        .map(|argument| match argument {
+            ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(expr)) => Ok(Some(expr)),
+            ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Wildcard) => Ok(None),
+            _ => Err(unsupported(function)),
+        })
+        .collect()
+}

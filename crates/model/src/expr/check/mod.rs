@@ -1,0 +1,248 @@
+//! A syntax tree to a typed expression.
+
+mod conditions;
+mod functions;
+mod literals;
+
+use sqlparser::ast::{self, BinaryOperator as Binary, UnaryOperator as Unary};
+
+use self::functions::lower;
+use self::literals::{boolean_node, is_string, number, number_node, takes_any_type};
+use super::operators::{arithmetic_type, storable};
+use super::parse::FORMS;
+use super::{ArithmeticOp, CompareOp, Expr, ExprError, ExprKind, Path, Site, Type};
+use crate::model::{Model, ScalarType};
+use crate::problem::clip;
+use crate::value::Value;
+
+const MAX_DEPTH: usize = 64;
+/// `in` and `between` repeat their subject, so nesting them multiplies the size of an expression.
+const MAX_STEPS: usize = 20_000;
+
+type Checked = Result<Expr, ExprError>;
+
+/// An operation's parameters, in order of first use.
+pub(crate) type ParameterTable = Vec<(String, ScalarType)>;
+
+pub(crate) struct Checker<'a> {
+    model: &'a Model,
+    site: Site,
+    /// `None` where parameters make no sense.
+    parameters: Option<&'a mut ParameterTable>,
+    depth: usize,
+    steps: usize,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(model: &'a Model, site: Site, parameters: Option<&'a mut ParameterTable>) -> Checker<'a> {
+        Checker { model, site, parameters, depth: 0, steps: 0 }
+    }
+
+    pub fn condition(&mut self, node: &ast::Expr) -> Checked {
+        let expr = self.check(node, Some(Type::BOOL))?;
+        if expr.ty != Type::BOOL {
+            return Err(self.misfit(node, expr.ty, "a condition is needed here; compare it with something"));
+        }
+        Ok(expr)
+    }
+
+    /// A value for a field of type `target`.
+    pub fn stored(&mut self, node: &ast::Expr, target: Type) -> Checked {
+        let expr = self.check(node, Some(target))?;
+        match (expr.ty, target) {
+            (Type::Scalar(from), Type::Scalar(to)) if from == to || (from.is_text() && to.is_text()) => {
+                Ok(expr)
+            }
+            (Type::Scalar(from), Type::Scalar(to)) if storable(from, to) => {
+                Ok(Expr { kind: ExprKind::Convert(Box::new(expr)), ty: target })
+            }
+            (_, Type::Object(_)) if expr.kind == ExprKind::Literal(Value::Null) => Ok(expr),
+            (_, Type::Object(_)) => {
+                Err(ExprError::new("an object can only be set to null; set its fields one by one"))
+            }
+            (_, Type::List(_)) => Err(ExprError::new("a list cannot be set; use `append` and `remove`")),
+            _ => Err(self.misfit(node, expr.ty, &format!("the field holds {}", target.name(self.model)))),
+        }
+    }
+
+    pub fn check(&mut self, node: &ast::Expr, hint: Option<Type>) -> Checked {
+        if self.depth == MAX_DEPTH {
+            return Err(ExprError::new(
+                "this expression has more than the limit of 64 steps inside one another",
+            ));
+        }
+        if self.steps == MAX_STEPS {
+            return Err(ExprError::new(
+                "this expression is too large once `in` and `between` are spelled out",
+            ));
+        }
+        self.steps += 1;
+        self.depth += 1;
+        let checked = self.dispatch(node, hint);
+        self.depth -= 1;
+        checked
+    }
+
+    fn dispatch(&mut self, node: &ast::Expr, hint: Option<Type>) -> Checked {
+        use ast::Expr as Node;
+        match node {
+            Node::Identifier(name) => self.site.path(self.model, std::slice::from_ref(name)),
+            Node::CompoundIdentifier(names) if !names.is_empty() => self.site.path(self.model, names),
+            Node::Nested(inner) | Node::UnaryOp { op: Unary::Plus, expr: inner } => self.check(inner, hint),
+            Node::Value(value) => self.literal(&value.value, hint),
+            Node::Interval(interval) => self.check(&interval.value, Some(Type::Interval)),
+            Node::TypedString(typed) => {
+                let ty = match typed.data_type {
+                    ast::DataType::Date => ScalarType::Date,
+                    ast::DataType::Uuid => ScalarType::Uuid,
+                    _ => ScalarType::Timestamp,
+                };
+                self.literal(&typed.value.value, Some(Type::Scalar(ty)))
+            }
+            Node::UnaryOp { op: Unary::Not, expr } => Ok(not(self.condition(expr)?, true)),
+            Node::UnaryOp { op: Unary::Minus, expr } => match &**expr {
+                Node::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => {
+                    number(&format!("-{digits}"), hint)
+                }
+                _ => self.arithmetic(node, ArithmeticOp::Multiply, &number_node("-1"), expr, hint),
+            },
+            Node::BinaryOp { left, op, right } => self.binary(node, left, op, right, hint),
+            Node::IsNull(inner) | Node::IsNotNull(inner) => {
+                let subject = self.check(inner, None)?;
+                if let Type::List(_) = subject.ty {
+                    return Err(ExprError::at(
+                        inner,
+                        format!("a list is never null; write length({inner}) = 0"),
+                    ));
+                }
+                Ok(not(
+                    Expr::condition(ExprKind::IsNull(Box::new(subject))),
+                    matches!(node, Node::IsNotNull(_)),
+                ))
+            }
+            Node::IsDistinctFrom(left, right) => self.distinct(left, right, false),
+            Node::IsNotDistinctFrom(left, right) => self.distinct(left, right, true),
+            Node::IsTrue(inner) => self.distinct(inner, &boolean_node(true), true),
+            Node::IsNotTrue(inner) => self.distinct(inner, &boolean_node(true), false),
+            Node::IsFalse(inner) => self.distinct(inner, &boolean_node(false), true),
+            Node::IsNotFalse(inner) => self.distinct(inner, &boolean_node(false), false),
+            Node::In { expr, target: ast::InTarget::List(list), negated, .. } => {
+                Ok(not(self.membership(expr, list)?, *negated))
+            }
+            Node::Between { expr, negated, low, high } => {
+                let bounds =
+                    vec![self.compare(CompareOp::Ge, expr, low)?, self.compare(CompareOp::Le, expr, high)?];
+                Ok(not(Expr::condition(ExprKind::And(bounds)), *negated))
+            }
+            Node::Like { negated, any: false, expr, pattern, escape_char: None } => {
+                Ok(not(self.like(expr, pattern, |text| text)?, *negated))
+            }
+            Node::ILike { negated, any: false, expr, pattern, escape_char: None } => {
+                Ok(not(self.like(expr, pattern, lower)?, *negated))
+            }
+            Node::Function(function) => self.call(function),
+            _ => Err(unsupported(node)),
+        }
+    }
+
+    fn binary(
+        &mut self,
+        node: &ast::Expr,
+        left: &ast::Expr,
+        op: &Binary,
+        right: &ast::Expr,
+        hint: Option<Type>,
+    ) -> Checked {
+        match op {
+            Binary::And => Ok(Expr::condition(ExprKind::And(self.junction(node, op)?))),
+            Binary::Or => Ok(Expr::condition(ExprKind::Or(self.junction(node, op)?))),
+            Binary::Eq => self.compare(CompareOp::Eq, left, right),
+            Binary::NotEq => self.compare(CompareOp::Ne, left, right),
+            Binary::Lt => self.compare(CompareOp::Lt, left, right),
+            Binary::LtEq => self.compare(CompareOp::Le, left, right),
+            Binary::Gt => self.compare(CompareOp::Gt, left, right),
+            Binary::GtEq => self.compare(CompareOp::Ge, left, right),
+            Binary::Plus => self.arithmetic(node, ArithmeticOp::Add, left, right, hint),
+            Binary::Minus => self.arithmetic(node, ArithmeticOp::Subtract, left, right, hint),
+            Binary::Multiply => self.arithmetic(node, ArithmeticOp::Multiply, left, right, hint),
+            _ => Err(ExprError::at(op, format!("the operator `{op}` is not supported; {FORMS}"))),
+        }
+    }
+
+    /// Checks first the side that knows its own type.
+    fn pair(
+        &mut self,
+        left: &ast::Expr,
+        right: &ast::Expr,
+        hint: Option<Type>,
+        hint_from: impl Fn(Type) -> Type,
+    ) -> Result<(Expr, Expr), ExprError> {
+        let swap = takes_any_type(left) && !takes_any_type(right);
+        let (first, second) = if swap { (right, left) } else { (left, right) };
+        let first = self.check(first, hint)?;
+        let second = self.check(second, Some(hint_from(first.ty)))?;
+        Ok(if swap { (second, first) } else { (first, second) })
+    }
+
+    fn text(&mut self, node: &ast::Expr) -> Checked {
+        let expr = self.check(node, Some(Type::TEXT))?;
+        if !expr.ty.scalar().is_some_and(ScalarType::is_text) {
+            return Err(self.misfit(node, expr.ty, "text is needed here"));
+        }
+        Ok(expr)
+    }
+
+    fn arithmetic(
+        &mut self,
+        node: &ast::Expr,
+        op: ArithmeticOp,
+        left: &ast::Expr,
+        right: &ast::Expr,
+        hint: Option<Type>,
+    ) -> Checked {
+        let hint =
+            hint.filter(|ty| ty.scalar().is_some_and(ScalarType::is_number) || op != ArithmeticOp::Multiply);
+        let quoted = [left, right].into_iter().any(is_string);
+        let (a, b) = self.pair(left, right, hint, |known| match known {
+            Type::Scalar(ScalarType::Timestamp) => Type::Interval,
+            Type::Scalar(ScalarType::Date) if quoted => Type::Interval,
+            Type::Scalar(ScalarType::Date) => Type::INT,
+            Type::Interval if op == ArithmeticOp::Multiply => Type::INT,
+            Type::Interval => Type::TIMESTAMP,
+            number => number,
+        })?;
+        let Some(ty) = arithmetic_type(op, a.ty, b.ty) else {
+            let (a, b) = (a.ty.name(self.model), b.ty.name(self.model));
+            let advice =
+                "arithmetic takes numbers, or a time and an interval, as in now() - interval '1 day'";
+            return Err(ExprError::at(node, format!("cannot work out `{node}` from {a} and {b}; {advice}")));
+        };
+        Ok(Expr { kind: ExprKind::Arithmetic(op, Box::new(a), Box::new(b)), ty })
+    }
+
+    /// A list's path and the site of its items.
+    pub fn list(&mut self, node: &ast::Expr) -> Result<(Path, Site), ExprError> {
+        match self.check(node, None)? {
+            Expr { kind: ExprKind::Path(path), ty: Type::List(item) } => {
+                let items = self.site.items(self.model, &path, item);
+                Ok((path, items))
+            }
+            other => Err(self.misfit(node, other.ty, "a list is needed here")),
+        }
+    }
+
+    fn misfit(&self, node: &ast::Expr, ty: Type, wanted: &str) -> ExprError {
+        ExprError::at(
+            node,
+            format!("`{}` is of type {}, but {wanted}", clip(&node.to_string()), ty.name(self.model)),
+        )
+    }
+}
+
+fn unsupported(node: &impl ToString) -> ExprError {
+    ExprError::at(node, format!("`{}` is not supported; {FORMS}", clip(&node.to_string())))
+}
+
+fn not(expr: Expr, negated: bool) -> Expr {
+    if negated { Expr::condition(ExprKind::Not(Box::new(expr))) } else { expr }
+}

@@ -1,0 +1,85 @@
+//! Data files as people save them, and the messages for those that cannot be used.
+
+use itertools::Itertools;
+use persistbench_model::Sizing;
+
+use crate::support::World;
+
+const MODEL: &str = "
+aggregates.Order = { file = 'data.jsonl' }
+entity.Line = { id = 'int', count = 'int' }
+[entity.Order]
+id = 'int'
+total = { type = 'decimal', optional = true }
+state = { type = 'enum', values = ['open', 'done'], optional = true }
+at = { type = 'timestamp', optional = true }
+note = { type = 'text', optional = true }
+extra = { type = 'json', optional = true }
+lines = 'Line[]'
+";
+
+fn read(data: impl AsRef<[u8]>) -> Result<String, String> {
+    let world = World::open(MODEL, data, Sizing::AsWritten)?;
+    Ok(world.values(0).iter().map(|value| world.text(0, value)).join("\n"))
+}
+
+#[test]
+fn values_are_read_exactly() {
+    let record = r#"{"at": "2027-01-01T05:30:00+05:30", "id": 9007199254740993, "lines": null,
+        "total": "0.1000000000000000000001", "note": "\ud83d\ude00 \"", "extra": {"b": 1e2, "a": [null]}}"#;
+    assert_eq!(
+        read(record).unwrap(),
+        r#"{"id":9007199254740993,"total":0.1000000000000000000001,"state":null,"at":"2027-01-01T00:00:00.000000Z","note":"😀 \"","extra":{"a":[null],"b":100},"lines":[]}"#
+    );
+}
+
+#[test]
+fn the_way_a_file_was_saved_makes_no_difference() {
+    let lines = "{\"id\": 1, \"note\": \"é\"}\n{\"id\": 2}\n";
+    let expected = read(lines).unwrap();
+    let utf16 = format!("\u{feff}{lines}").encode_utf16().flat_map(u16::to_le_bytes).collect_vec();
+    for saved in [
+        format!("\u{feff}{}", lines.replace('\n', "\r\n\r\n")).into_bytes(),
+        lines.trim_end().into(),
+        "\n [\n  {\"id\": 1,\n \"note\": \"é\"},\n  {\"id\": 2}\n]\n".into(),
+        utf16,
+    ] {
+        assert_eq!(read(saved).as_ref(), Ok(&expected));
+    }
+}
+
+#[test]
+fn mistakes_show_their_line_and_what_would_work() {
+    let mistakes = [
+        "id,total\n1,2.50",
+        "{\"id\": 1}\n{\"id\": 2,}",
+        "{\"id\": 1},\n{\"id\": 2}",
+        "[{\"id\": 1},\n{\"id\": 2}",
+        "{\"id\": 1}\n7",
+        "null",
+        "{\"orders\": [{\"id\": 1}]}",
+        "{\"totl\": 1, \"tax\": 2, \"lines\": [{\"count\": 1, \"sku\": \"a\"}]}",
+        "{\"id\": 1}\n\n{\"id\": 1}",
+        "{\"lines\": [{\"id\": 1, \"count\": 1}, {\"id\": 1, \"count\": 2}]}",
+        "{\"note\": \"a\", \"note\": \"b\"}",
+        "[\n{\"lines\": [\n{\"count\": 1},\n{\"id\": 4}\n]}]",
+        "{\"lines\": [{\"count\": 1.5}]}",
+        "{\"lines\": [null]}",
+        "{\"lines\": {\"count\": 1}}",
+        "{\"id\": \"A-1\"}",
+        "{\"total\": \"1,50\"}",
+        "{\"total\": NaN}",
+        "{\"total\": 1e999999999}",
+        "{\"state\": \"Open\"}",
+        "{\"at\": \"01/02/2027\"}",
+        "{\"at\": 1798761600}",
+        "{\"note\": 7}",
+        "{\"note\": \"a\\u0000\"}",
+    ];
+    let mut messages =
+        mistakes.iter().map(|data| format!("{data}\n=> {}", read(data).unwrap_err())).collect_vec();
+    messages.push(read(b"{\"id\": 1}\n{\"note\": \"caf\xe9\"}").unwrap_err());
+    messages.extend(World::open(MODEL, "{}", Sizing::Total(2)).err());
+    messages.extend(World::open(&MODEL.replace("id = 'int'\n", ""), "{\"id\": 1}", Sizing::AsWritten).err());
+    insta::assert_snapshot!(messages.join("\n\n"));
+}
