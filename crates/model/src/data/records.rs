@@ -50,6 +50,7 @@ pub(crate) fn for_each_record<B>(
     let mut input = LineCounter {
         inner: BufReader::with_capacity(1 << 16, open_text(path).map_err(unreadable)?),
         line: &line,
+        last: b' ',
     };
     let is_array = input.first_visible_byte().map_err(unreadable)? == Some(b'[');
     let mut stopped = None;
@@ -59,7 +60,7 @@ pub(crate) fn for_each_record<B>(
         stopped = visit(Record { line, json }).break_value();
         stopped.is_none()
     };
-    let mut deserializer = serde_json::Deserializer::from_reader(input);
+    let mut deserializer = serde_json::Deserializer::from_reader(&mut input);
     let outcome = if is_array {
         deserializer.deserialize_seq(Items(&mut accept)).and_then(|()| deserializer.end())
     } else {
@@ -71,7 +72,8 @@ pub(crate) fn for_each_record<B>(
         (None, Err(error)) => Err(InputError::new(
             format!("{}:{}", path.display(), line.get()),
             format!(
-                "not valid JSON: {}; a data file is UTF-8 with one object per line, or one array of objects",
+                "not valid JSON{}: {}; a data file is UTF-8 with one object per line, or one array of objects",
+                input.nearby().map_or(String::new(), |text| format!(" at `{text}`")),
                 ReadError::message_of(&error)
             ),
         )),
@@ -101,9 +103,17 @@ impl<'de, F: FnMut(Box<RawValue>) -> bool> Visitor<'de> for Items<F> {
 struct LineCounter<'a, R> {
     inner: BufReader<R>,
     line: &'a Cell<usize>,
+    last: u8,
 }
 
 impl<R: Read> LineCounter<'_, R> {
+    /// The last byte read and a few after it, unless a line ends there.
+    fn nearby(&self) -> Option<String> {
+        let bytes = [self.last].into_iter().chain(self.inner.buffer().iter().copied());
+        let bytes: Vec<_> = bytes.take(20).take_while(|byte| !byte.is_ascii_control()).collect();
+        (bytes.len() > 1).then(|| String::from_utf8_lossy(&bytes).into())
+    }
+
     fn first_visible_byte(&mut self) -> io::Result<Option<u8>> {
         loop {
             match self.inner.fill_buf()?.first().copied() {
@@ -120,7 +130,7 @@ impl<R: Read> Read for LineCounter<'_, R> {
         let (Some(slot), Some(&byte)) = (buffer.first_mut(), self.inner.fill_buf()?.first()) else {
             return Ok(0);
         };
-        *slot = byte;
+        (*slot, self.last) = (byte, byte);
         self.inner.consume(1);
         self.line.set(self.line.get() + usize::from(byte == b'\n'));
         Ok(1)

@@ -86,7 +86,6 @@ impl Generator {
             fields.iter_mut().skip(usize::from(ty.entity)).for_each(|spec| spec.stretch(stretch));
         }
         let from_file = |aggregate: usize| matches!(scenario.supplies[aggregate], Supply::File { .. });
-        let first_new = counts.iter().copied().max().unwrap_or(0);
         let mut counters = 0;
         let mut plans = Vec::new();
         for (ty, fields) in specs.iter().enumerate() {
@@ -100,10 +99,15 @@ impl Generator {
                 let plan = || {
                     // Of real data, only missing ids are generated.
                     let generates = |aggregate| !from_file(aggregate) || (is_id && observed[ty].lacks_ids);
-                    let counts =
-                        counts.iter().enumerate().map(|(at, count)| if generates(at) { *count } else { 0 });
-                    let (field, counts) = ((TypeId(ty), index), counts.collect::<Vec<_>>());
-                    Numbering::plan(model, &specs, field, &counts, first_new, &observed[ty], counters)
+                    Numbering::plan(
+                        model,
+                        &specs,
+                        (TypeId(ty), index),
+                        counts,
+                        generates,
+                        &observed[ty],
+                        counters,
+                    )
                 };
                 let numbering = numbered.then(plan).transpose()?;
                 counters += usize::from(numbered);

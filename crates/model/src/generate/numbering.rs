@@ -48,28 +48,30 @@ pub(crate) struct Observed {
 }
 
 impl Numbering {
-    /// `counts` is by aggregate type: how many aggregates take generated values of this field.
+    /// `counts` is by aggregate type, and `generates` says whether that type's data has this field generated.
     pub fn plan(
         model: &Model,
         specs: &[Vec<FieldSpec>],
         (ty, field): (TypeId, usize),
         counts: &[u64],
-        first_new: u64,
+        generates: impl Fn(usize) -> bool,
         observed: &Observed,
         counter: usize,
     ) -> Result<Numbering, Problem> {
         let spec = &specs[ty.0][field];
         let widths = widths(model, specs, (ty, field), observed);
         let block: u64 = widths.iter().sum();
-        let holding = counts.iter().zip(&widths).filter(|(_, width)| **width > 0).map(|(count, _)| *count);
-        let needed = holding.clone().max().unwrap_or(0).saturating_mul(block);
+        let holding = (0..counts.len()).filter(|aggregate| widths[*aggregate] > 0);
+        let spanned =
+            holding.clone().map(|aggregate| counts[aggregate]).max().unwrap_or(0).saturating_mul(block);
+        let generated = holding.filter(|aggregate| generates(*aggregate)).map(|aggregate| counts[aggregate]);
         let unique = spec.base.pick.is_unique();
         let rising = matches!(spec.base.pick, Pick::Ordered { .. });
         let capacity =
             spec.base.domain.as_ref().and_then(|domain| domain.capacity(rising)).filter(|_| unique);
         let capacity = capacity.unwrap_or(MAX_NUMBER).min(MAX_NUMBER);
         let mut packed = None;
-        if needed > capacity {
+        if generated.clone().max().unwrap_or(0).saturating_mul(block) > capacity {
             let too_few = Problem::new(
                 spec.span.clone(),
                 format!(
@@ -78,13 +80,14 @@ impl Numbering {
                     model[ty].fields[field].name
                 ),
             );
-            if holding.sum::<u64>() > MAX_PACKED_AGGREGATES {
+            if generated.sum::<u64>() > MAX_PACKED_AGGREGATES {
                 return Err(too_few);
             }
+            let first_new = counts.iter().copied().max().unwrap_or(0);
             packed =
                 Some(Packed { bounds: vec![vec![]; counts.len()], used: 0, capacity, first_new, too_few });
         }
-        let top = |count: &u64| if unique { needed.min(capacity) } else { count.saturating_mul(block) };
+        let top = |count: &u64| if unique { spanned.min(capacity) } else { count.saturating_mul(block) };
         Ok(Numbering {
             counter,
             offsets: (0..widths.len()).map(|aggregate| widths[..aggregate].iter().sum()).collect(),

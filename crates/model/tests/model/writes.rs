@@ -125,3 +125,14 @@ fn generated_fields_follow_those_that_with_fixes() {
 fn delete_removes_whole_aggregates() {
     assert_eq!(attempt("delete = 'Shelf'\nwhere = \"has(tags, it = 'y')\""), Ok(vec![Json::Null; 2]));
 }
+
+#[test]
+fn an_ordered_value_that_is_added_to_real_data_starts_at_the_top_of_its_range() {
+    let world = World::new(
+        "aggregates.A.file = 'data.jsonl'
+        entity.A.n = { type = 'int', ordered = true, range = [0, 99] }
+        write.new.insert = 'A'",
+        &"{\"n\": 1}".repeat(50),
+    );
+    assert_eq!(world.write("new", &world.without_parameters(), &mut 0).unwrap()[0]["n"], 100);
+}
