@@ -1,4 +1,4 @@
-//! Writing a report's folder. Each file appears whole or not at all.
+//! Writing a report's folder, and notes beside it. Each file appears whole or not at all.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -68,4 +68,9 @@ impl Folder {
         );
         Ok(files.into_iter().map(|file| file.path).collect())
     }
+}
+
+/// A line on standard error. Unlike `eprintln!`, it survives a closed pipe.
+pub fn note(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }

@@ -11,6 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::args;
 use crate::failure::{Failure, Result};
+use crate::output::note;
 use crate::progress::Bar;
 
 /// Never plain `DATABASE_URL`, which often points at production.
@@ -123,13 +124,13 @@ async fn supervise<T: Send + 'static>(
         && let Err(error) = signals.or(async { Ok(workspace.remove().await?) }).await
     {
         let why = if let Failure::Environment(why) = error { why } else { "interrupted".into() };
-        eprintln!(
+        note(&format!(
             "warning: the schema {} is still on the server ({why}); drop it with CASCADE",
             workspace.schema()
-        );
+        ));
     }
     let stopped = server.stop().await;
     let finished = outcome?;
-    stopped.inspect_err(|error| eprintln!("warning: {error}")).ok();
+    stopped.inspect_err(|error| note(&format!("warning: {error}"))).ok();
     Ok(finished)
 }

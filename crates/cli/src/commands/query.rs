@@ -8,6 +8,7 @@ use persistbench_model::{Arguments, Dataset, Operation, Sizing, Value, json};
 use persistbench_store::{Request, Store};
 
 use crate::failure::{Failure, Result};
+use crate::output::note;
 use crate::session::{self, Session};
 use crate::{args, builtin};
 
@@ -59,7 +60,7 @@ fn arguments(dataset: &Dataset, operation: &Operation, given: &[(String, String)
         for ((value, drawn), parameter) in
             values.iter_mut().zip(drawn).zip(&operation.parameters).filter(|((value, _), _)| value.is_none())
         {
-            eprintln!("drew --param {}={}", parameter.name, drawn.to_string().escape_debug());
+            note(&format!("drew --param {}={}", parameter.name, drawn.to_string().escape_debug()));
             *value = Some(drawn);
         }
     }

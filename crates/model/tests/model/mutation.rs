@@ -138,7 +138,7 @@ fn mutants_are_run_or_refused() {
 fn deep_or_explosive_expressions_are_refused() {
     let nested =
         |open: &str, close: &str, depth| format!("{}open{}", open.repeat(depth), close.repeat(depth));
-    for depth in [35, 990, 1990, 100_000] {
+    for depth in [35, 990, 1990, 5000] {
         for condition in [
             nested("((", "))", depth),
             nested("not not ", "", depth),

@@ -1,0 +1,12 @@
+//! The real binary, run as a user runs it, on small scenarios and a real server.
+
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod bench;
+mod cleanup;
+mod printing;
+mod project;
+#[path = "../support/mod.rs"]
+mod support;
+mod users_text;
