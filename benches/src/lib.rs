@@ -1,1 +1,44 @@
-//! Criterion benches and side-by-side comparisons.
+//! What the benches share: the default scenario, and a server to run it on.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use persistbench_model::{Dataset, Scenario, Sizing};
+use persistbench_postgres::{Database, Layout, Mapping, Workspace};
+use persistbench_server::{Options, Server, Source};
+use tokio::runtime::Runtime;
+
+pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+pub fn dataset(sizing: Sizing) -> Result<Dataset> {
+    let scenario = Scenario::parse("deadlines.toml".as_ref(), include_str!("../../fixtures/deadlines.toml"))?;
+    Ok(Dataset::new(Arc::new(scenario), sizing)?)
+}
+
+pub fn mappings(dataset: &Dataset, layouts: &[Layout]) -> Result<Vec<Mapping>> {
+    Ok(layouts
+        .iter()
+        .map(|layout| Mapping::new(dataset.model(), layout))
+        .collect::<std::result::Result<_, _>>()?)
+}
+
+/// The server lasts as long as this does.
+pub struct Stage {
+    pub database: Database,
+    _server: Server,
+    pub runtime: Runtime,
+}
+
+impl Stage {
+    pub fn start(dataset: &Dataset) -> Result<Stage> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let options = Options { data_bytes: 3 * dataset.expected_bytes(), ..Options::default() };
+        let server = runtime.block_on(Server::start(&Source::Automatic, &options))?;
+        let workspace = Workspace::new(server.connect_options(), true, None, &[])?;
+        Ok(Stage {
+            database: runtime.block_on(Database::open(Arc::new(workspace)))?,
+            _server: server,
+            runtime,
+        })
+    }
+}

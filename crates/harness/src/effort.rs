@@ -54,7 +54,7 @@ impl Effort {
         most_rounds: 6,
         counted: 6,
         probe_pass: Duration::from_millis(4),
-        probe_passes: 1,
+        probe_passes: 2,
         smallest_sample: 2_000,
     };
 

@@ -9,7 +9,7 @@ use crate::numbers::{bytes, count, ms, percent, range, times, with_range};
 use crate::phrases::retest_name;
 
 /// The first screen has room for these; the section on the workload has the rest.
-const MOST_RIVALS: usize = 2;
+const MOST_RIVALS: usize = 5;
 const MOST_FLIPS: usize = 2;
 
 pub struct Recommendation {
@@ -167,10 +167,21 @@ impl Words<'_, '_> {
 
     fn load(&self, ranking: &Ranking, first: &Placing) -> Option<String> {
         let connections = first.cost.us_per_s().estimate / 1e6;
+        let light = ranking
+            .placings
+            .iter()
+            .take_while(|placing| placing.cost.us_per_s().estimate < LIGHT_US_PER_S)
+            .collect_vec();
         if ranking.is_too_light() {
             Some(format!(
                 "{} every layout needs under {} of one connection's time, so choose on other grounds if you have them.",
                 self.markup.strong("The workload is too light for the choice to matter:"),
+                percent(LIGHT_US_PER_S / 1e6)
+            ))
+        } else if light.len() > 1 {
+            Some(format!(
+                "The {} cheapest each need under {} of one connection's time, so between them the workload is too light for time to matter much.",
+                light.len(),
                 percent(LIGHT_US_PER_S / 1e6)
             ))
         } else {

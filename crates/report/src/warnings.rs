@@ -30,6 +30,18 @@ pub fn caveats(run: &Run, markup: Markup) -> Vec<String> {
             markup.name("--quick")
         ));
     }
+    let by_ids = run
+        .results
+        .iter()
+        .filter(|cell| cell.trial == 0 && cell.measurement().is_some_and(|measurement| measurement.ids_only));
+    caveats.extend(by_ids.map(|cell| {
+        format!(
+            "{} {} returns flat columns for {}, so its other values were neither checked nor decoded, which flatters it.",
+            markup.strong("Only ids were verified."),
+            markup.name(&cell.key),
+            markup.name(&cell.operation)
+        )
+    }));
     if !run.environment.optimised_build {
         caveats.push(format!(
             "{} Decoding is many times too slow, which distorts every comparison. Build with {}.",

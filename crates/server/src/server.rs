@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::pin::Pin;
 
 use sqlx::postgres::PgConnectOptions;
 
@@ -28,7 +29,15 @@ enum Backing {
 
 impl Server {
     /// Dropping the future half way leaves no server and none of its files behind.
-    pub async fn start(source: &Source, options: &Options) -> Result<Server, ServerError> {
+    // Boxed, or every crate that awaits it would compile the download and Docker clients' futures again.
+    pub fn start<'a>(
+        source: &'a Source,
+        options: &'a Options,
+    ) -> Pin<Box<dyn Future<Output = Result<Server, ServerError>> + Send + 'a>> {
+        Box::pin(Self::launch(source, options))
+    }
+
+    async fn launch(source: &Source, options: &Options) -> Result<Server, ServerError> {
         let choice = match source {
             Source::Automatic => None,
             Source::Postgres(choice) => Some(choice),

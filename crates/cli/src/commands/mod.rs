@@ -91,7 +91,7 @@ async fn load<'a>(
     Ok(session.database.load(dataset, &host.mappings(), 0.0, session.progress.clone()).await?)
 }
 
-/// Tables and indexes come to about the size of the same data as JSON, in any layout.
+/// With its indexes, a layout seldom comes to more than half as much again as the same data in JSON.
 fn stored_bytes(dataset: &Dataset, layouts: usize) -> u64 {
-    dataset.expected_bytes().saturating_mul(layouts as u64)
+    dataset.expected_bytes().saturating_mul(3 * layouts as u64) / 2
 }

@@ -1,1 +1,319 @@
-//! Plans.
+//! What the tuner must find, and the published effects that the measurements must show. Plans and
+//! counts only: the times in these runs are never looked at.
+
+use std::sync::Arc;
+
+use persistbench_harness::{Bench, Effort, Observations};
+use persistbench_model::{Dataset, Sizing};
+use persistbench_postgres::{Database, Layout, Mapping, PgHost};
+use persistbench_record::{Measurement, PlanNode, TrialKind};
+use persistbench_server::{Options, Server};
+
+use crate::support::{Fixture, database};
+
+struct Results(Observations);
+
+async fn bench(fixture: &Fixture, mappings: Vec<Mapping>) -> persistbench_store::Result<Results> {
+    bench_on(database().await, fixture, mappings).await
+}
+
+async fn bench_on(
+    database: Database,
+    fixture: &Fixture,
+    mappings: Vec<Mapping>,
+) -> persistbench_store::Result<Results> {
+    let scenario = &fixture.dataset.scenario;
+    let host = PgHost::new(&database, mappings, false, Arc::new(()));
+    let bench = Bench {
+        host: &host,
+        operations: scenario.operations.iter().collect(),
+        effort: Effort::QUICK,
+        progress: &(),
+    };
+    let dataset = Dataset::new(scenario.clone(), Sizing::Total(fixture.dataset.total()))?;
+    bench.run(vec![(TrialKind::Main, dataset)]).await.map(Results)
+}
+
+async fn run(scenario: &str, layouts: &[Layout]) -> Results {
+    let fixture = Fixture::sized(scenario, "", Sizing::AtMost(3000));
+    bench(&fixture, fixture.mappings(layouts)).await.unwrap()
+}
+
+/// `document` and `plain`, each untuned and tuned.
+async fn run_both_forms(scenario: &str) -> Results {
+    run(scenario, &[Layout::document(), Layout::document().tuned(), Layout::plain(), Layout::plain().tuned()])
+        .await
+}
+
+fn fixture(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/fixtures/{name}.toml", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+impl Results {
+    fn cell(&self, operation: &str, layout: &str, tuned: bool) -> &Measurement {
+        let cell =
+            self.0.cells.iter().find(|cell| {
+                (&*cell.operation, &*cell.key.layout, cell.key.tuned) == (operation, layout, tuned)
+            });
+        cell.and_then(|cell| cell.measurement())
+            .unwrap_or_else(|| panic!("no {operation} on {layout}: {cell:?}"))
+    }
+
+    fn attempts(&self) -> String {
+        let attempts = self.0.trials[0].tuning.iter().flat_map(|tuning| &tuning.attempts);
+        itertools::join(
+            attempts.map(|attempt| {
+                format!("{:?}: {:?} {:?}", attempt.ddl, attempt.turned_down, attempt.effects.first())
+            }),
+            "\n",
+        )
+    }
+
+    /// The tuned plan reads no table whole, and at most this share of the untuned buffers. Gives the
+    /// DDL of the tuned indexes that it used.
+    fn served(&self, operation: &str, layout: &str, share: f64) -> String {
+        let (untuned, tuned) = (self.cell(operation, layout, false), self.cell(operation, layout, true));
+        let plan = &tuned.statements[0].plan;
+        assert!(
+            steps(tuned).iter().all(|step| step.kind != "Seq Scan"),
+            "{}\n{}",
+            plan.text,
+            self.attempts()
+        );
+        assert!(
+            tuned.buffers <= share * untuned.buffers,
+            "{} against {} buffers\n{}",
+            tuned.buffers,
+            untuned.buffers,
+            plan.text
+        );
+        let ddl = &self.0.trials[0]
+            .layouts
+            .iter()
+            .find(|record| record.key.layout == layout && record.key.tuned)
+            .unwrap()
+            .ddl;
+        let used = ddl.iter().filter(|statement| {
+            tuned.indexes_used.iter().any(|index| statement.split_whitespace().nth(2) == Some(index))
+        });
+        itertools::join(used, "\n")
+    }
+}
+
+fn steps(measurement: &Measurement) -> Vec<&PlanNode> {
+    measurement.statements[0].plan.root.walk()
+}
+
+const ORDERS: &str = "
+[aggregates]
+Order = 3000
+[entity.Order]
+email = { type = 'text', unique = true }
+placed_at = 'timestamp'
+state = { type = 'enum', values = { done = 980, queued = 10, running = 10 } }
+archived = { type = 'bool', true = 0.99 }
+note = { type = 'text', length = 500 }
+lines = { type = 'Line[]', count = [1, 4] }
+[entity.Line]
+product = { type = 'uuid', distinct = 5000 }
+";
+
+#[tokio::test]
+async fn the_holder_of_a_child_is_found_through_gin_or_an_index_on_the_child_table() {
+    let results = run_both_forms(&format!(
+        "{ORDERS}[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'has(lines, product = :product)'"
+    ))
+    .await;
+    assert!(results.served("q", "document", 0.05).contains("USING gin"));
+    assert!(results.served("q", "plain", 0.2).contains("ON plain_tuned__line (product"));
+}
+
+#[tokio::test]
+async fn a_date_range_in_a_document_gets_an_index_on_sortable_text_or_a_promoted_column() {
+    let scenario =
+        format!("{ORDERS}[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'placed_at between :a and :b'");
+    let results = run(
+        &scenario,
+        &[&[Layout::document(), Layout::document().tuned()], &Layout::remedies()[1..]].concat(),
+    )
+    .await;
+    assert!(results.served("q", "document", 0.15).contains(r#"(data ->> 'placed_at') COLLATE "C""#));
+    let promoted = results.cell("q", "document-promoted", true);
+    assert!(
+        !promoted.statements[0].sql.contains("->")
+            && promoted.buffers < 0.15 * results.cell("q", "document", false).buffers
+    );
+
+    let side_table =
+        results.0.trials[0].tuning.iter().find(|tuning| tuning.layout == "document-side-table").unwrap();
+    assert!(
+        side_table.left_out.is_some()
+            && results.0.cells.iter().all(|cell| cell.key.layout != side_table.layout)
+    );
+}
+
+#[tokio::test]
+async fn the_index_and_the_query_spell_an_expression_alike() {
+    let results = run_both_forms(&format!(
+        "{ORDERS}[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'lower(email) = lower(:email)'"
+    ))
+    .await;
+    for layout in ["document", "plain"] {
+        assert!(results.served("q", layout, 0.05).contains("lower("));
+    }
+}
+
+#[tokio::test]
+async fn a_flag_stays_in_the_text_so_that_a_generic_plan_keeps_the_partial_index() {
+    let results = run_both_forms(&format!(
+        "{ORDERS}[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'not archived and email = :email'"
+    ))
+    .await;
+    assert!(results.served("q", "plain", 0.05).contains("WHERE NOT archived"), "{}", results.attempts());
+    assert_ne!(results.cell("q", "plain", true).statements[0].plan.generic, Some(false));
+}
+
+#[tokio::test]
+async fn queued_or_stale_gets_a_partial_index_for_each() {
+    let query = "[query.q]\nfrom = 'Order'\nselect = 'id'\norder_by = 'placed_at'\nlimit = 5\n\
+                 where = \"state = 'queued' or (state = 'running' and placed_at < now() - interval '300 days')\"";
+    let results = run_both_forms(&format!("{ORDERS}{query}")).await;
+    for layout in ["document", "plain"] {
+        let ddl = results.served("q", layout, 0.25);
+        assert!(ddl.contains("= 'queued'") && ddl.contains("= 'running'"), "{ddl}");
+    }
+}
+
+#[tokio::test]
+async fn an_index_that_the_plan_does_not_use_is_neither_named_nor_kept() {
+    let own = "[sql.plain]\nindexes = ['CREATE INDEX unused ON plain__order (archived)']\n";
+    let fixture = Fixture::new(
+        &format!("{ORDERS}[query.q]\nfrom = 'Order'\nselect = 'note'\nwhere = 'archived'\n{own}"),
+        "",
+    );
+    let scenario = &fixture.dataset.scenario;
+    let mut mappings = fixture.mappings(&[Layout::plain().tuned()]);
+    mappings.push(Mapping::with_own_sql(&scenario.model, &Layout::plain(), &scenario.own_sql[0]).unwrap());
+    let results = bench(&fixture, mappings).await.unwrap();
+    for layout in ["plain", "plain-own"] {
+        assert_eq!(results.cell("q", layout, true).indexes_used, [""; 0]);
+    }
+    let attempts = &results.0.trials[0].tuning[0].attempts;
+    assert!(
+        !attempts.is_empty() && attempts.iter().all(|attempt| attempt.turned_down.is_some()),
+        "{attempts:?}"
+    );
+}
+
+#[tokio::test]
+async fn an_expression_index_on_a_document_ends_its_hot_updates() {
+    let workload = "[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'email = :email'\nper_second = 100\n\
+                    [write.w]\nupdate = 'Order'\nwhere = 'id = :id'\nset = { archived = 'not archived' }";
+    let results = run_both_forms(&format!(
+        "{}{workload}",
+        ORDERS.replace("length = 500", "length = 5").replace("[1, 4]", "0")
+    ))
+    .await;
+    let hot = |layout, tuned| results.cell("w", layout, tuned).hot_share.unwrap();
+    assert_eq!(hot("document", true), 0.0, "{}", results.attempts());
+    assert!(
+        hot("document", false) > 0.5 && hot("plain", true) > 0.5,
+        "{} {}",
+        hot("document", false),
+        hot("plain", true)
+    );
+}
+
+#[tokio::test]
+async fn an_index_that_cannot_be_built_is_reported() {
+    let scenario = "[aggregates]\nPage = 300\n[entity.Page]\nbody = { type = 'text', length = 20000 }\n\
+                    [query.q]\nfrom = 'Page'\nselect = 'id'\nwhere = 'body = :body'";
+    let results = run(scenario, &[Layout::plain().tuned()]).await;
+    let why = results.0.trials[0].tuning[0].attempts[0].turned_down.as_deref().unwrap();
+    assert!(why.contains("could not be built") && why.contains("index row"), "{why}");
+}
+
+async fn run_own(query: &str, sql: &str) -> persistbench_store::Result<Results> {
+    let own = format!(
+        "[sql.plain]\nindexes = ['CREATE INDEX ON plain__order (email)']\nqueries = {{ q = {} }}",
+        crate::random::quoted(sql)
+    );
+    let fixture = Fixture::sized(
+        &format!("{ORDERS}[query.q]\nfrom = 'Order'\nwhere = 'email = :email'\n{query}\n{own}"),
+        "",
+        Sizing::Total(500),
+    );
+    let scenario = &fixture.dataset.scenario;
+    bench(&fixture, vec![Mapping::with_own_sql(&scenario.model, &Layout::plain(), &scenario.own_sql[0])?])
+        .await
+}
+
+#[tokio::test]
+async fn the_users_own_sql_is_verified_and_runs_without_superuser_rights() {
+    let right =
+        run_own("select = ['id', 'state']", "SELECT id, state FROM plain__order WHERE email = :email")
+            .await
+            .unwrap();
+    assert_eq!(right.cell("q", "plain-own", true).indexes_used, ["plain_own_tuned__order_email_idx"]);
+
+    let eager = run_own("", "SELECT o.*, l.product FROM plain__order o JOIN plain__line l ON l.order_id = o.id WHERE email = :email").await.unwrap();
+    assert!(eager.cell("q", "plain-own", true).ids_only);
+
+    let wrong = run_own("select = ['id', 'state']", "SELECT id, note FROM plain__order WHERE email = :email")
+        .await
+        .unwrap();
+    assert!(wrong.0.cells[0].measurement().is_none());
+
+    let privileged = run_own(
+        "select = 'id'",
+        "SELECT id FROM plain__order WHERE email = :email AND EXISTS (SELECT FROM pg_authid)",
+    )
+    .await;
+    assert!(privileged.err().unwrap().to_string().contains("permission denied"));
+}
+
+#[tokio::test]
+async fn each_reading_of_an_out_of_line_document_costs_about_three_more_buffers() {
+    let results = run(&fixture("toast-cliff"), &[Layout::document(), Layout::plain()]).await;
+    let per_row = |operation, layout| results.cell(operation, layout, false).toast_buffers / 1000.0;
+    assert_eq!((per_row("stars_of_small", "document"), per_row("stars_of_large", "plain")), (0.0, 0.0));
+    assert!(
+        (2.5..5.0).contains(&per_row("stars_of_medium", "document")),
+        "{}",
+        per_row("stars_of_medium", "document")
+    );
+    let buffers = |operation| results.cell(operation, "document", false).buffers;
+    assert!(buffers("stars_of_medium") > 10.0 * buffers("stars_of_small"));
+}
+
+#[tokio::test]
+async fn changing_one_key_logs_the_whole_document() {
+    // The log is the whole server's, so this test has a server to itself.
+    let server = Server::start(&crate::support::source(), &Options::default()).await.unwrap();
+    let fixture = Fixture::sized(&fixture("one-key-change"), "", Sizing::Total(500));
+    let mappings = fixture.mappings(&[Layout::document(), Layout::plain()]);
+    let results = bench_on(crate::support::database_on(&server).await, &fixture, mappings).await.unwrap();
+    let (document, plain) =
+        (results.cell("count_visit", "document", false), results.cell("count_visit", "plain", false));
+    assert!(
+        document.wal_bytes.unwrap() > 4000.0 && plain.wal_bytes.unwrap() < 400.0,
+        "{:?} {:?}",
+        document.wal_bytes,
+        plain.wal_bytes
+    );
+    assert!(plain.wal_bytes_after_checkpoint.unwrap() > 4000.0);
+}
+
+#[tokio::test]
+async fn the_planner_guesses_at_a_field_in_a_document_and_knows_a_column() {
+    let results = run(&fixture("blind-estimate"), &[Layout::document(), Layout::plain()]).await;
+    let scan = |layout| {
+        steps(results.cell("purchases", layout, false))
+            .into_iter()
+            .find(|step| step.kind == "Seq Scan")
+            .unwrap()
+    };
+    assert_eq!(scan("document").estimated_rows, 3000.0 / 200.0);
+    assert!(scan("document").rows > 10.0 * scan("document").estimated_rows);
+    assert_eq!(scan("plain").estimated_rows, scan("plain").rows);
+}

@@ -8,25 +8,33 @@ use persistbench_model::{Dataset, Scenario, Sizing};
 use persistbench_postgres::{Database, Layout, Mapping, Workspace};
 use persistbench_server::{Options, Server, Source};
 
-/// `PERSISTBENCH_TEST_POSTGRES` takes what `--postgres` takes. The server ends with the process.
+/// `PERSISTBENCH_TEST_POSTGRES` takes what `--postgres` takes.
+pub fn source() -> Source {
+    std::env::var("PERSISTBENCH_TEST_POSTGRES")
+        .map_or(Source::Automatic, |choice| Source::Postgres(choice.parse().unwrap()))
+}
+
+/// It ends with the process.
 pub static SERVER: LazyLock<Server> = LazyLock::new(|| {
     let start = || {
-        let source = std::env::var("PERSISTBENCH_TEST_POSTGRES")
-            .map_or(Source::Automatic, |choice| Source::Postgres(choice.parse().unwrap()));
         let options = Options { data_bytes: 256 << 20, ..Options::default() };
         tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .unwrap()
-            .block_on(Server::start(&source, &options))
+            .block_on(Server::start(&source(), &options))
     };
     std::thread::spawn(start).join().unwrap().unwrap()
 });
 
-/// Commits do not wait for the disk, since no test asserts a time.
 pub async fn database() -> Database {
+    database_on(&SERVER).await
+}
+
+/// Commits do not wait for the disk, since no test asserts a time.
+pub async fn database_on(server: &Server) -> Database {
     let settings = [("synchronous_commit".into(), "off".into())];
-    Database::open(Arc::new(Workspace::new(SERVER.connect_options(), true, None, &settings).unwrap()))
+    Database::open(Arc::new(Workspace::new(server.connect_options(), true, None, &settings).unwrap()))
         .await
         .unwrap()
 }

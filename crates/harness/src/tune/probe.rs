@@ -15,6 +15,9 @@ use crate::effort::Effort;
 use crate::measure::{WARM_UPS, latency, record_counts};
 use crate::play::{Referee, Stop};
 
+/// No scan reads and tests a row in less.
+const FASTEST_ROW_US: f64 = 0.02;
+
 #[derive(Debug, Clone)]
 pub(super) struct Probe {
     /// By case; a slow operation gets through only the first few.
@@ -47,12 +50,21 @@ impl Probe {
         mean(&self.times_us)
     }
 
-    /// Whether `after` is better by counts, which noise cannot move.
-    pub fn works_harder_than(&self, after: &Probe) -> bool {
+    /// The work of `after` as a share of this one's, by buffers and by rows read. Noise cannot move these.
+    pub fn work_shares(&self, after: &Probe) -> [f64; 2] {
         let [before_counts, after_counts] = self.against(after);
-        let fewer = |before: f64, after: f64| after < 0.9 * before;
-        fewer(before_counts.buffers, after_counts.buffers)
-            || self.rows_scanned.zip(after.rows_scanned).is_some_and(|(before, after)| fewer(before, after))
+        let rows = self
+            .rows_scanned
+            .zip(after.rows_scanned)
+            .map_or(1.0, |(before, after)| (after + 1.0) / (before + 1.0));
+        [(after_counts.buffers + 1.0) / (before_counts.buffers + 1.0), rows]
+    }
+
+    /// The least time that `after` must be saving, going by the rows that it no longer reads.
+    pub fn surely_saved_us(&self, after: &Probe) -> f64 {
+        self.rows_scanned
+            .zip(after.rows_scanned)
+            .map_or(0.0, |(before, after)| (before - after) * FASTEST_ROW_US)
     }
 }
 

@@ -11,11 +11,11 @@ use persistbench_store::{Candidate, Part, Result, SpellingId, StoreError, Tunabl
 use super::probe::{Probe, Prober};
 use crate::cases::Cases;
 
-/// A time must fall to this share when counts agree, and to the second on its own.
 const CLEARLY_FASTER: f64 = 0.85;
-const FAR_FASTER: f64 = 0.6;
+const FAR_LESS_WORK: f64 = 0.25;
 /// Below this, a difference may be no more than where the server's process happened to run.
 const JITTER_US: f64 = 60.0;
+const LOOKUP_US: f64 = 300.0;
 
 /// Where one operation stands.
 struct Subject<'a> {
@@ -30,27 +30,35 @@ struct Subject<'a> {
     attempt: Option<usize>,
 }
 
-/// A candidate that helped its own operation.
-struct Finalist {
+/// The best candidate so far for one operation.
+struct Leader {
     attempt: usize,
     candidate: Candidate,
     probe: Probe,
+    /// What it adds to the other operations, in microseconds a second.
+    burden: f64,
+    changes: Vec<(usize, Probe, Effect)>,
 }
 
 pub(super) struct Search<'a> {
     scratch: &'a dyn Tunable,
     prober: Prober<'a>,
-    /// The full size over the sample's. What an index saves grows with the data; what it costs a write does not.
+    /// The full size over the sample's.
     scale: f64,
     subjects: Vec<Subject<'a>>,
     storage: Vec<Part>,
     attempts: Vec<Attempt>,
 }
 
+/// Whether the counts leave no doubt, whatever the clock says.
+fn does_far_less(before: &Probe, after: &Probe) -> bool {
+    before.work_shares(after).iter().all(|share| *share < FAR_LESS_WORK)
+}
+
 fn improves(before: &Probe, after: &Probe) -> bool {
     let [was, is] = before.against(after).map(|footing| footing.latency_us);
-    (is < CLEARLY_FASTER * was && before.works_harder_than(after))
-        || (is < FAR_FASTER * was && was - is > JITTER_US)
+    let less_work = before.work_shares(after).iter().any(|share| *share < 0.9);
+    does_far_less(before, after) || (less_work && is < CLEARLY_FASTER * was && was - is > JITTER_US / 4.0)
 }
 
 fn effect(operation: &Operation, before: &Probe, after: &Probe) -> Effect {
@@ -237,26 +245,29 @@ impl<'a> Search<'a> {
         let Ok(baseline) = self.probe(index, self.subjects[index].spelling, false).await? else {
             return Ok(());
         };
-        let mut finalists: Vec<Finalist> = Vec::new();
+        let mut leader: Option<Leader> = None;
         for candidate in candidates {
-            if self.build(Some(operation), &candidate).await? {
-                let finalist = self.audition(index, candidate, &baseline, finalists.last()).await?;
-                finalists.extend(finalist);
+            if !self.build(Some(operation), &candidate).await? {
+                continue;
+            }
+            let (attempt, idea) = (self.attempts.len() - 1, candidate.idea.clone());
+            match self.audition(index, attempt, candidate, &baseline, leader.as_ref()).await? {
+                Err(why) => self.attempts[attempt].turned_down = Some(why),
+                Ok(better) => {
+                    let beaten = leader.replace(better).map(|beaten| &mut self.attempts[beaten.attempt]);
+                    beaten.into_iter().for_each(|beaten| {
+                        beaten.turned_down =
+                            Some(format!("a later candidate made the workload cheaper still: {idea}"))
+                    });
+                }
             }
         }
         self.subjects[index].probe = Some(baseline);
-        let mut winner: Option<String> = None;
-        while let Some(finalist) = finalists.pop() {
-            let attempt = finalist.attempt;
-            match &winner {
-                Some(idea) => {
-                    self.attempts[attempt].turned_down = Some(format!("a later candidate was faster: {idea}"))
-                }
-                None if self.weigh(index, finalist).await? => {
-                    winner = Some(self.attempts[attempt].idea.clone())
-                }
-                None => {}
-            }
+        if let Some(Leader { attempt, candidate, probe, changes, .. }) = leader {
+            self.accept(changes);
+            let subject = &mut self.subjects[index];
+            (subject.spelling, subject.probe, subject.parts, subject.attempt) =
+                (candidate.spelling, Some(probe), candidate.parts, Some(attempt));
         }
         Ok(())
     }
@@ -265,77 +276,96 @@ impl<'a> Search<'a> {
         self.standing(None).any(|kept| kept.name == part.name)
     }
 
-    /// Measures the candidate just built on its own operation.
+    /// An operation's time for each second at full size. Past what a lookup takes, time is taken to grow
+    /// with the data.
+    fn at_full_size(&self, index: usize, footing: Footing) -> f64 {
+        self.subjects[index].operation.per_second
+            * (footing.latency_us + (footing.latency_us - LOOKUP_US).max(0.0) * (self.scale - 1.0))
+    }
+
+    /// Measures the candidate just built: on its own operation and, if that looks good, on the others.
+    /// The inner error says why it does not take the lead.
     async fn audition(
         &mut self,
         index: usize,
+        attempt: usize,
         mut candidate: Candidate,
         baseline: &Probe,
-        best: Option<&Finalist>,
-    ) -> Result<Option<Finalist>> {
-        let (attempt, probed) = (self.attempts.len() - 1, self.probe(index, candidate.spelling, true).await?);
-        let record = &mut self.attempts[attempt];
-        let probe = match probed {
+        leader: Option<&Leader>,
+    ) -> Result<std::result::Result<Leader, String>> {
+        let probe = match self.probe(index, candidate.spelling, true).await? {
             Ok(probe) => probe,
-            Err(why) => {
-                record.turned_down = Some(why);
-                return Ok(None);
-            }
+            Err(why) => return Ok(Err(why)),
         };
-        record.effects.push(effect(self.subjects[index].operation, baseline, &probe));
+        let own = effect(self.subjects[index].operation, baseline, &probe);
+        self.attempts[attempt].effects.push(own.clone());
         candidate.parts.retain(|part| part.leading_key.is_none() || probe.indexes.contains(&part.name));
-        record.turned_down = match best {
-            _ if index_names(&candidate.parts).is_empty() => Some("the plan did not use it".into()),
-            _ if !improves(baseline, &probe) => Some("it was not clearly faster".into()),
-            Some(best) if !improves(&best.probe, &probe) => {
-                Some(format!("it was not clearly faster than an earlier candidate: {}", best.candidate.idea))
-            }
-            _ => None,
+        if index_names(&candidate.parts).is_empty() {
+            return Ok(Err("the plan did not use it".into()));
+        } else if !improves(baseline, &probe) {
+            return Ok(Err("it was not clearly faster".into()));
+        }
+        let loses_to = |leader: &Leader| {
+            Ok(Err(format!("it was not clearly better than an earlier candidate: {}", leader.candidate.idea)))
         };
-        Ok(record.turned_down.is_none().then_some(Finalist { attempt, candidate, probe }))
+        // By being clearly faster, or by being far lighter on the other operations.
+        let beats = |leader: &Leader, burden: f64| {
+            let [theirs, ours] =
+                leader.probe.against(&probe).map(|footing| self.at_full_size(index, footing));
+            let lighter = burden < 0.5 * leader.burden && leader.burden - burden > 0.5 * theirs;
+            (improves(&leader.probe, &probe) || lighter)
+                && ours + burden < CLEARLY_FASTER * (theirs + leader.burden)
+        };
+        if let Some(leader) = leader.filter(|leader| !beats(leader, 0.0)) {
+            return loses_to(leader);
+        }
+
+        let (burden, changes) = self.burden(index, &candidate).await?;
+        let gain = self.at_full_size(index, own.before) - self.at_full_size(index, own.after);
+        let gain = gain
+            .max(self.subjects[index].operation.per_second * baseline.surely_saved_us(&probe) * self.scale);
+        let unbeaten = leader.filter(|leader| !beats(leader, burden));
+        let record = &mut self.attempts[attempt];
+        record.effects.extend(changes.iter().map(|(.., effect)| effect.clone()));
+        record.ddl = candidate.parts.iter().flat_map(|part| part.ddl.clone()).collect();
+        record.indexes = index_names(&candidate.parts);
+        match unbeaten {
+            _ if burden > gain => Ok(Err(format!(
+                "it would save {:.3} ms a second and cost the other operations {:.3}",
+                gain / 1000.0,
+                burden / 1000.0
+            ))),
+            Some(leader) => loses_to(leader),
+            None => Ok(Ok(Leader { attempt, candidate, probe, burden, changes })),
+        }
     }
 
-    /// Keeps a finalist if the whole workload gets cheaper with it.
-    async fn weigh(
-        &mut self,
+    /// What a candidate adds to the other operations, in microseconds a second, and their changes.
+    async fn burden(
+        &self,
         index: usize,
-        Finalist { attempt, candidate, probe }: Finalist,
-    ) -> Result<bool> {
+        candidate: &Candidate,
+    ) -> Result<(f64, Vec<(usize, Probe, Effect)>)> {
         let adds = candidate.parts.iter().any(|part| !self.stands(part));
         self.arrange(None, &candidate.parts).await?;
+        // One that still scans would hide the change, and its own turn is yet to come.
         let is_quick =
-            |probe: &Probe| probe.latency_us() < self.prober.effort.probe_pass.as_secs_f64() * 1e6 / 4.0;
-        let changes = self.reprobe(|other, probe| adds && other != index && is_quick(probe)).await?;
+            |probe: &Probe| probe.latency_us() < self.prober.effort.probe_pass.as_secs_f64() * 1e6 / 8.0;
+        let changes = self
+            .reprobe(|other, probe| {
+                adds && other != index && self.subjects[other].operation.per_second > 0.0 && is_quick(probe)
+            })
+            .await?;
         // A time that moved while the counts did not is noise.
         let grew = |of: fn(&Footing) -> f64, effect: &Effect| of(&effect.after) > 1.02 * of(&effect.before);
         let harmed = changes.iter().filter(|(.., effect)| {
             grew(|footing| footing.buffers, effect) || grew(|footing| footing.wal_bytes, effect)
         });
-        let rate = |index: usize| self.subjects[index].operation.per_second;
-        let cost: f64 = harmed
-            .map(|(other, _, effect)| {
-                rate(*other) * (effect.after.latency_us - effect.before.latency_us).max(0.0)
-            })
-            .sum();
-        let own = &self.attempts[attempt].effects[0];
-        let gain = rate(index) * (own.before.latency_us - own.after.latency_us) * self.scale;
-        let record = &mut self.attempts[attempt];
-        record.effects.extend(changes.iter().map(|(.., effect)| effect.clone()));
-        record.ddl = candidate.parts.iter().flat_map(|part| part.ddl.clone()).collect();
-        record.indexes = index_names(&candidate.parts);
-        if cost > gain {
-            record.turned_down = Some(format!(
-                "it would save {:.3} ms a second and cost the other operations {:.3}",
-                gain / 1000.0,
-                cost / 1000.0
-            ));
-            return Ok(false);
-        }
-        self.accept(changes);
-        let subject = &mut self.subjects[index];
-        (subject.spelling, subject.probe, subject.parts, subject.attempt) =
-            (candidate.spelling, Some(probe), candidate.parts, Some(attempt));
-        Ok(true)
+        let slower = harmed.map(|(other, _, effect)| {
+            self.subjects[*other].operation.per_second
+                * (effect.after.latency_us - effect.before.latency_us).max(0.0)
+        });
+        Ok((slower.sum(), changes))
     }
 
     /// Other statements over the same indexes.

@@ -18,7 +18,7 @@ pub(crate) struct RowId(usize);
 
 enum Source {
     Table { table: TableId, alias: String, join: JoinType, on: Expr },
-    Lateral { select: SelectStatement, alias: String },
+    Lateral { select: Box<SelectStatement>, alias: String },
 }
 
 /// The FROM and WHERE of the branch, or of a subquery in it.
@@ -60,7 +60,7 @@ pub(crate) struct JsonSpot {
     pub row: RowId,
     pub column: ColumnId,
     /// Where `steps` start, if not at the column's own value.
-    pub base: Option<JsonBase>,
+    pub base: Option<Box<JsonBase>>,
     pub steps: Vec<String>,
 }
 
@@ -334,7 +334,7 @@ impl<'a> Branch<'a> {
                         .map(|list| sql::binary(list, "||", sql::cast(position.clone(), SqlType::Text))),
                     labels: self.labels(&json).into_iter().map(|label| label + "[]").collect(),
                 };
-                let item = Spot::Json(JsonSpot { base: Some(base), steps: vec![], ..json });
+                let item = Spot::Json(JsonSpot { base: Some(Box::new(base)), steps: vec![], ..json });
                 (self.add_node(item, holder, None), with_position.then_some(position))
             }
             Spot::Stored { .. } | Spot::Copy { .. } => {
@@ -346,7 +346,7 @@ impl<'a> Branch<'a> {
     pub(super) fn lateral(&mut self, select: SelectStatement, label: &str) -> String {
         let alias = self.compiler.alias(&crate::mapping::snake_case(label));
         self.levels.last_mut().into_iter().for_each(|level| {
-            level.sources.push(Source::Lateral { select: select.clone(), alias: alias.clone() })
+            level.sources.push(Source::Lateral { select: Box::new(select.clone()), alias: alias.clone() })
         });
         alias
     }
@@ -546,10 +546,10 @@ impl Level {
                     select.join_as(*join, compiler.mapping[*table].name.clone(), alias.clone(), on.clone())
                 }
                 (Source::Lateral { select: inner, alias }, 0) => {
-                    select.from_subquery(inner.clone(), alias.clone())
+                    select.from_subquery((**inner).clone(), alias.clone())
                 }
                 (Source::Lateral { select: inner, alias }, _) => {
-                    select.join_lateral(JoinType::Join, inner.clone(), alias.clone(), sql::raw("TRUE"))
+                    select.join_lateral(JoinType::Join, (**inner).clone(), alias.clone(), sql::raw("TRUE"))
                 }
             };
         }

@@ -220,7 +220,7 @@ impl Branch<'_> {
                 labels: labels.into_iter().unique().collect(),
             };
             node = Some(self.add_node(
-                Spot::Json(JsonSpot { base: Some(base), steps: vec![], ..document }),
+                Spot::Json(JsonSpot { base: Some(Box::new(base)), steps: vec![], ..document }),
                 node,
                 None,
             ));

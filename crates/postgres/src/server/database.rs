@@ -43,6 +43,16 @@ const DROPS: &str = "
     SELECT format('DROP FUNCTION IF EXISTS %I CASCADE', proname) FROM pg_proc
     WHERE pronamespace = to_regnamespace(quote_ident(current_schema)) AND starts_with(proname, $1)";
 
+const WARM: &str = "
+    WITH heaps AS (
+      SELECT unnest(ARRAY[oid, nullif(reltoastrelid, 0)]) AS oid FROM pg_class
+      WHERE relnamespace = to_regnamespace(quote_ident(current_schema)) AND relkind = 'r'
+    ), relations AS (
+      SELECT oid FROM heaps WHERE oid IS NOT NULL UNION ALL SELECT indexrelid FROM pg_index JOIN heaps ON indrelid = oid
+    )
+    SELECT public.pg_prewarm(oid) FROM relations
+    WHERE (SELECT sum(pg_relation_size(oid)) FROM relations) < pg_size_bytes(current_setting('shared_buffers'))";
+
 pub struct Database {
     pub(super) workspace: Arc<Workspace>,
     pub(super) connection: Mutex<PgConnection>,
@@ -97,12 +107,31 @@ impl Database {
         set.execute(&mut *self.connection.lock().await).await.map(drop).map_err(failure)
     }
 
+    /// An extension belongs to the whole database, so one is only ever added to a server of our own.
+    async fn install(&self, extension: &str) -> Result<()> {
+        let install = format!(
+            "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1); \
+             IF EXISTS (SELECT FROM pg_available_extensions WHERE name = '{extension}') THEN \
+             CREATE EXTENSION IF NOT EXISTS {extension} SCHEMA public; END IF; END $$"
+        );
+        self.workspace.as_superuser(&install).await.map(drop)
+    }
+
+    /// COPY and index builds go around the server's cache. This fills it, where the server is ours and
+    /// everything fits.
+    pub(super) async fn warm_cache(&self) -> Result<()> {
+        self.install("pg_prewarm").await?;
+        let connection = &mut *self.connection.lock().await;
+        let can = sqlx::query_scalar("SELECT to_regproc('public.pg_prewarm') IS NOT NULL")
+            .fetch_one(&mut *connection);
+        if self.workspace.throwaway && can.await.map_err(failure)? {
+            run(connection, WARM).await?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn features(&self) -> Result<Features> {
-        // An extension belongs to the whole database, so it is only ever added to one of our own.
-        let install = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1); \
-                       IF EXISTS (SELECT FROM pg_available_extensions WHERE name = 'pg_trgm') THEN \
-                       CREATE EXTENSION IF NOT EXISTS pg_trgm SCHEMA public; END IF; END $$";
-        self.workspace.as_superuser(install).await?;
+        self.install("pg_trgm").await?;
         let offered = "SELECT (SELECT nspname::text FROM pg_extension JOIN pg_namespace ON pg_namespace.oid = extnamespace \
                                WHERE extname = 'pg_trgm' AND has_schema_privilege(extnamespace, 'USAGE')), \
                        EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals))";

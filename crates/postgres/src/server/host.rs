@@ -53,6 +53,7 @@ impl Host for PgHost<'_> {
         self.loaded.replace(self.mappings());
         let stores =
             self.database.load(dataset, &self.mappings(), rewritten_share, self.progress.clone()).await?;
+        self.database.warm_cache().await?;
         Ok(stores.into_iter().map(|store| Box::new(store) as Box<dyn Store>).collect())
     }
 

@@ -24,7 +24,7 @@ pub struct Workspace {
     application: String,
     pub(super) overrides: Vec<(String, String)>,
     /// Whether the whole server is ours, and started with `overrides`.
-    throwaway: bool,
+    pub(super) throwaway: bool,
     /// On a server of our own: the superuser, and the password of the role that does the work.
     admin: Option<(PgConnectOptions, String)>,
     ours: AtomicBool,

@@ -95,12 +95,16 @@ impl Adviser<'_> {
             if traits.is_empty() {
                 continue;
             }
-            idea.description = traits
-                .concat()
-                .into_iter()
-                .unique()
+            idea.description = (0..TRAITS.len())
+                .filter(|nth| traits.iter().any(|has: &[bool; 5]| has[*nth]))
+                .map(|nth| TRAITS[nth])
                 .chain([if base.structures.is_empty() { "index" } else { "index on promoted columns" }])
                 .join(" ");
+            if form.from_owner {
+                idea.description += ", led by the owner";
+            } else if !form.sorted {
+                idea.description += ", for the range rather than the order";
+            }
             ideas.push(idea.clone());
             if splits {
                 idea.spelling.split = true;
@@ -283,15 +287,12 @@ impl Adviser<'_> {
     }
 }
 
-fn traits_of(index: &Index) -> Vec<&'static str> {
-    let traits = [
-        (!index.predicate.is_empty(), "partial"),
-        (!index.include.is_empty(), "covering"),
-        (index.keys.len() > 1, "composite"),
-        (index.gin, "trigram"),
-        (!index.gin && index.keys.iter().any(|key| key.starts_with('(')), "expression"),
-    ];
-    traits.into_iter().filter_map(|(has, name)| has.then_some(name)).collect()
+const TRAITS: [&str; 5] = ["partial", "covering", "composite", "trigram", "expression"];
+
+/// In the order of `TRAITS`.
+fn traits_of(index: &Index) -> [bool; 5] {
+    let on_expression = !index.gin && index.keys.iter().any(|key| key.starts_with('('));
+    [!index.predicate.is_empty(), !index.include.is_empty(), index.keys.len() > 1, index.gin, on_expression]
 }
 
 #[derive(Default)]

@@ -90,6 +90,15 @@ impl Adviser<'_> {
             "index on a function that summarises nested data"
         };
         let tables = self.split_atoms(query);
+        // Without the fixed conditions, other operations can share it.
+        let general = |table, split: &Split, idea: &mut Idea| {
+            let open = split.nested.iter().filter(|atom| {
+                !atom.is_fixed() && atom.check().is_some_and(|(_, check)| check.values().is_some())
+            });
+            let split = &Split { nested: open.cloned().collect(), top: vec![] };
+            let mut maker = Maker { adviser: self, query, table, split, in_column, idea };
+            scopes(&split.nested).into_iter().flat_map(|scope| maker.tests(scope)).collect()
+        };
         let tests = |table, split: &Split, idea: &mut Idea| {
             let mut maker = Maker { adviser: self, query, table, split, in_column, idea };
             let tests = maker.first_page().map_or_else(
@@ -114,7 +123,13 @@ impl Adviser<'_> {
                 .filter_map(|scope| maker.summary(Kind::Any, scope, None, None).map(Test::Holds))
                 .collect()
         };
-        self.prefiltered(description, &tables, tests).into_iter().collect()
+        let general = self.prefiltered(description, &tables, general);
+        let narrow = if general.is_some() {
+            format!("{description}, within the fixed conditions")
+        } else {
+            description.into()
+        };
+        general.into_iter().chain(self.prefiltered(&narrow, &tables, tests)).collect()
     }
 
     /// A query over the one document in `document`: a row for each item at `scope` that meets

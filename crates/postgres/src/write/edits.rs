@@ -31,6 +31,9 @@ pub(super) struct Set {
 /// A column, and for a document which of the changes to it.
 type Target = (ColumnId, Option<usize>);
 
+/// A column of the union of edits, from one edit and the cells of its source.
+type ColumnOf<'a> = dyn Fn(&Matched, &RowEdit, &dyn Fn(usize) -> Expr) -> Expr + 'a;
+
 /// The inputs of one target's change.
 struct Change {
     column: ColumnId,
@@ -69,11 +72,10 @@ impl RowEdit {
             .collect_vec();
         let set_of = |edit: &'_ RowEdit, target: Target| edit.targets().position(|(own, _)| own == target);
 
-        // Each column of the union is given as a function of one edit and its source's cells.
         let mut selects =
             edits.iter().map(|(source, ..)| Query::select().from(source.to_string()).take()).collect_vec();
         let mut width = 0;
-        let mut add = |value: &dyn Fn(&Matched, &RowEdit, &dyn Fn(usize) -> Expr) -> Expr| {
+        let mut add = |value: &ColumnOf<'_>| {
             for (select, (source, matched, edit)) in selects.iter_mut().zip(edits) {
                 select.expr_as(
                     value(matched, edit, &|cell| sql::column(source, &cell_name(cell))),

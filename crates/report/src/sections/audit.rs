@@ -25,7 +25,8 @@ pub fn write(page: &mut Page, judged: &Judged) {
     page.block(format!(
         "Every candidate was built and measured on a scratch copy of {} aggregates, without waiting for commits. One \
          was kept if the plan used it and the whole workload got cheaper. Gains and write costs here are from that \
-         copy; sizes, and every figure outside this section, are from the full data.",
+         copy; sizes, and every figure outside this section, are from the full data. A write's WAL varies by \
+         a hundred bytes or so with the pages that it happens to prune.",
         count(first.sample_aggregates as f64)
     ));
     for tuning in tunings(judged.run) {
@@ -62,7 +63,7 @@ fn signed(change: f64) -> String {
     format!("{}{}", if change < 0.0 { "−" } else { "+" }, count(change.abs()))
 }
 
-/// Time is shown only where a count moved too. Otherwise it is noise.
+/// A time is shown only where it moved by a tenth, and a count moved too. Otherwise it is noise.
 fn write_cost(effect: &Effect) -> String {
     let (before, after) = (effect.before, effect.after);
     let moved = |before: f64, after: f64| (after - before).abs() > 0.02 * before;
@@ -72,11 +73,13 @@ fn write_cost(effect: &Effect) -> String {
     let hot = before.hot_share.zip(after.hot_share).filter(|(before, after)| before - after > 0.2);
     let hot = hot
         .map_or(String::new(), |(before, after)| format!(", HOT {} → {}", percent(before), percent(after)));
-    format!(
-        "{} µs, {} B WAL{hot}",
-        signed(after.latency_us - before.latency_us),
-        signed(after.wal_bytes - before.wal_bytes)
-    )
+    let slower = after.latency_us - before.latency_us;
+    let time = if slower.abs() > 0.1 * before.latency_us {
+        format!("{} µs, ", signed(slower.round()))
+    } else {
+        String::new()
+    };
+    format!("{time}{} B WAL{hot}", signed((after.wal_bytes - before.wal_bytes).round()))
 }
 
 impl Audit<'_> {
@@ -88,7 +91,7 @@ impl Audit<'_> {
         let indexes = self.judged.main.layout(&self.key)?.tables.iter().flat_map(|table| &table.indexes);
         let bytes =
             indexes.filter(|index| attempt.indexes.contains(&index.name)).map(|index| index.bytes as f64);
-        (!attempt.indexes.is_empty()).then(|| mib(bytes.sum()))
+        bytes.reduce(|total, bytes| total + bytes).map(mib)
     }
 
     /// Only indexes that the timed plan used are named.
@@ -106,7 +109,7 @@ impl Audit<'_> {
             _ if !serving.is_empty() => serving,
             (Some(obstacle), _) => format!("None can: {}", text(obstacle)),
             (None, [_, ..]) => {
-                format!("None of its own; the plan goes through {}", used.iter().take(2).map(code).join(", "))
+                format!("None was added for it. The plan uses {}", used.iter().take(2).map(code).join(", "))
             }
             (None, []) if tried => "None: no candidate paid".into(),
             (None, []) => "None: no candidate was tried".into(),

@@ -10,6 +10,8 @@ use crate::markup::{Markup, code, html};
 use crate::plan_tree::{describe, short_tree};
 
 const PANELS_ACROSS: usize = 3;
+/// For each operation. GitHub stops rendering a page at about 500 KB.
+const INLINE_BYTES: usize = 12_000;
 
 /// Layouts that would show the very same panel share one.
 struct Panel<'a> {
@@ -38,10 +40,30 @@ pub fn write(page: &mut Page, judged: &Judged, operation: &Operation) {
     if panels.len() > PANELS_ACROSS {
         page.details("The other layouts' plans", |page| rows.for_each(|row| page.block(row)));
     }
+    write_in_full(page, operation, &planned);
+}
+
+/// What does not fit the page goes to a file of its own.
+fn write_in_full(page: &mut Page, operation: &Operation, planned: &[(&LayoutKey, &Measurement)]) {
+    let mut room = INLINE_BYTES;
+    let (inline, attached): (Vec<_>, Vec<_>) = planned.iter().partition(|(_, measurement)| {
+        let statements = measurement.statements.iter();
+        let bytes = statements.map(|statement| statement.sql.len() + statement.plan.text.len()).sum();
+        room.checked_sub(bytes).map(|left| room = left).is_some()
+    });
     page.details("SQL and full plans", |page| {
-        for (key, measurement) in planned {
-            write_statements(page, key, measurement);
+        inline.into_iter().for_each(|(key, measurement)| write_statements(page, key, measurement));
+        if attached.is_empty() {
+            return;
         }
+        let mut file = Page::default();
+        file.heading(1, &format!("SQL and full plans of {}", code(&operation.name)));
+        attached.iter().for_each(|(key, measurement)| write_statements(&mut file, key, measurement));
+        let path = page.attach("plans", &operation.name, "md", file.into_files().remove(0).contents);
+        page.block(format!(
+            "Those of {} are in [a file of their own]({path}).",
+            Markup::Markdown.names(attached.iter().map(|(key, _)| key))
+        ));
     });
 }
 

@@ -77,3 +77,8 @@ fn durability_is_claimed_only_while_the_settings_give_it() {
     run.environment.server.settings[0].value = "off".into();
     assert!(report(&run).contains("**not durable** with `fsync` off"));
 }
+
+#[test]
+fn the_audit_names_no_index_that_the_timed_plan_did_not_use() {
+    assert_snapshot!(section(&report(&sample::nine_layouts()), "## Index audit"));
+}

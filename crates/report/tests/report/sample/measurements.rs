@@ -55,6 +55,7 @@ pub fn measure(
         commit_us: write(380.0),
         indexes_used: plan.root.walk().iter().filter_map(|step| step.index.clone()).take(1).collect(),
         verified: rounds * executions,
+        ids_only: false,
         coupling: Coupling {
             tables: of_family([1.0, 6.0, 3.0]) as usize,
             private_names: of_family([0.0, 14.0, 0.0]) as usize,

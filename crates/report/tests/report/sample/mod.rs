@@ -2,6 +2,7 @@
 
 mod layouts;
 mod measurements;
+mod tuning;
 
 use persistbench_record::*;
 
@@ -102,7 +103,11 @@ fn run(forms: &[Form], trials: &[(TrialKind, u64)]) -> Run {
         load_s: 5.8,
         data: layouts::data(),
         layouts: forms.iter().map(|&form| layouts::layout(form, kind, aggregates)).collect(),
-        tuning: Vec::new(),
+        tuning: if kind == TrialKind::Main && forms.iter().any(|form| form.tuned) {
+            tuning::tunings()
+        } else {
+            vec![]
+        },
     };
     Run {
         format: FORMAT,
