@@ -30,7 +30,7 @@ pub use footprint::{Footprint, Storage, per_day};
 pub use growth::{BudgetBreak, Growth, GrowthPoint, Shape, growth};
 pub use latency::{FEWEST_FOR_P95, Latency};
 pub use plans::{rows_scanned, same_shape, total_rows};
-pub use quantile::median;
+pub use quantile::{median, quantile};
 pub use ranking::{LIGHT_US_PER_S, Obstacle, Placing, Ranking, Standing, rank};
 pub use robustness::{Retest, Survival, retests};
 pub use scorecard::{Score, scores};

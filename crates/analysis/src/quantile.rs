@@ -8,7 +8,7 @@ pub fn median(values: &[f64]) -> Option<f64> {
 }
 
 /// Interpolates between the two nearest of the ascending values.
-pub(crate) fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
+pub fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
     let position = sorted.len().checked_sub(1)? as f64 * share;
     let [below, above] = [position.floor(), position.ceil()].map(|index| sorted[index as usize]);
     Some(below + (above - below) * position.fract())

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use persistbench_server::PostgresChoice;
 
+use crate::commands::scheduler;
 use crate::values::{assignment, count, stretch};
 
 const AFTER_HELP: &str = "\
@@ -32,6 +33,10 @@ pub struct Cli {
 pub enum Command {
     /// Load every layout, verify and measure the workload on each, and write the report
     Bench(Box<Bench>),
+    /// Run workers against the scenario's [scheduler]: polling against NOTIFY, with crashes
+    Scheduler(Box<scheduler::Args>),
+    #[command(name = scheduler::WORKER_COMMAND, hide = true)]
+    SchedulerWorker(scheduler::WorkerArgs),
     /// Validate a scenario and its data files, with no server
     Check(Check),
     /// Print each layout's DDL and statements, with no server

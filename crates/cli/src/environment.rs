@@ -1,6 +1,8 @@
-//! The machine that a run took place on.
+//! The machine that a run took place on, and its scenario.
 
-use persistbench_record::{Environment, ServerInfo};
+use chrono::SecondsFormat;
+use persistbench_model::Scenario;
+use persistbench_record::{Environment, ScenarioInfo, ServerInfo};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 pub fn describe(server: ServerInfo) -> Environment {
@@ -17,5 +19,14 @@ pub fn describe(server: ServerInfo) -> Environment {
         memory_bytes: system.total_memory(),
         optimised_build: !cfg!(debug_assertions),
         server,
+    }
+}
+
+pub fn scenario(scenario: &Scenario) -> ScenarioInfo {
+    ScenarioInfo {
+        name: scenario.name.clone(),
+        title: scenario.title.clone(),
+        seed: scenario.seed,
+        now: scenario.now.to_rfc3339_opts(SecondsFormat::AutoSi, true),
     }
 }

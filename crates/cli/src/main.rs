@@ -23,6 +23,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Bench(args) => commands::bench::run(*args),
+        Command::Scheduler(args) => commands::scheduler::run(*args),
+        Command::SchedulerWorker(args) => commands::scheduler::work(&args),
         Command::Check(args) => commands::check::run(&args),
         Command::Sql(args) => commands::sql::run(&args),
         Command::Generate(args) => commands::generate::run(&args),

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use persistbench_record::Run;
+use persistbench_report::OutputFile;
 
 use crate::failure::{Failure, Result};
 
@@ -21,7 +22,7 @@ impl Folder {
         Ok(Folder(path))
     }
 
-    fn write(&self, name: &str, contents: &str) -> Result {
+    pub fn write(&self, name: &str, contents: &str) -> Result {
         let path = self.0.join(name);
         let folder = path.parent().unwrap_or(&self.0);
         let written = std::fs::create_dir_all(folder).and_then(|()| {
@@ -56,17 +57,18 @@ impl Folder {
     /// Writes the report, prints its summary, and gives the names of the files.
     pub fn render(&self, run: &Run) -> Result<Vec<String>> {
         let files = persistbench_report::render(run);
+        self.publish(&files, &persistbench_report::terminal_summary(run))?;
+        Ok(files.into_iter().map(|file| file.path).collect())
+    }
+
+    /// `files` starts with the page.
+    pub fn publish(&self, files: &[OutputFile], summary: &str) -> Result {
         // The page comes last, so that it never links to a chart that is not there.
         files.iter().rev().try_for_each(|file| self.write(&file.path, &file.contents))?;
-        let summary = persistbench_report::terminal_summary(run);
+        let page = self.0.join(files.first().map_or("", |page| &page.path));
         // The files are the result, so nobody having read the summary is no failure.
-        let _ = writeln!(
-            std::io::stdout(),
-            "{}\n\nReport: {}",
-            summary.trim_end(),
-            self.0.join("report.md").display()
-        );
-        Ok(files.into_iter().map(|file| file.path).collect())
+        let _ = writeln!(std::io::stdout(), "{}\n\nReport: {}", summary.trim_end(), page.display());
+        Ok(())
     }
 }
 

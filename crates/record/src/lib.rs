@@ -8,6 +8,7 @@ mod layout;
 mod measurement;
 mod plan;
 mod run;
+pub mod scheduler;
 mod tuning;
 mod workload;
 

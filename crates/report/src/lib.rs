@@ -13,6 +13,7 @@ mod output;
 mod phrases;
 mod plan_tree;
 mod recommendation;
+pub mod scheduler;
 mod scorecard;
 mod sections;
 mod terminal;

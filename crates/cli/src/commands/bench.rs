@@ -9,9 +9,10 @@ use itertools::Itertools;
 use persistbench_harness::{Bench, Effort, REWRITTEN_SHARE, describe_operation};
 use persistbench_model::{Dataset, Operation, Scenario, Sizing};
 use persistbench_postgres::PgHost;
-use persistbench_record::{FORMAT, Method, Outcome, Run, ScenarioInfo, TrialKind};
-use persistbench_server::{PostgresChoice, Source};
+use persistbench_record::{FORMAT, Method, Outcome, Run, TrialKind};
+use persistbench_server::Source;
 
+use super::repeat::Repeat;
 use crate::failure::{Failure, Result};
 use crate::output::Folder;
 use crate::session::{self, Request, Session};
@@ -51,12 +52,7 @@ pub fn run(args: args::Bench) -> Result {
 
     let mut run = Run {
         format: FORMAT,
-        scenario: ScenarioInfo {
-            name: scenario.name.clone(),
-            title: scenario.title.clone(),
-            seed: scenario.seed,
-            now: scenario.now.to_rfc3339_opts(SecondsFormat::AutoSi, true),
-        },
+        scenario: environment::scenario(&scenario),
         command: command(&args),
         started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         elapsed_s: started.elapsed().as_secs_f64(),
@@ -137,7 +133,7 @@ fn not_tested(scenario: &Scenario, args: &args::Bench) -> Vec<String> {
         (args.untuned, "Indexes: --untuned left every layout with only its keys and owner links.".into()),
         (!left_out.is_empty(), format!("These operations, which --only left out of the verdict: {left_out}.")),
         (!scenario.unique_rules.is_empty(), "The scenario's uniqueness rules: no constraint enforces them, so their cost is not counted.".into()),
-        (scenario.scheduler.is_some(), "The scenario's scheduler as a running worker: only the queries and writes above were measured.".into()),
+        (scenario.scheduler.is_some(), "The scenario's scheduler as a running worker, which the command persistbench scheduler measures.".into()),
         (
             matches!(session::source(&args.server), Source::Url(_)),
             "WAL after a checkpoint, since forcing one is not ours to do on this server. Its WAL figures include other \
@@ -165,34 +161,15 @@ fn wrong_answers(run: &mut Run, private: bool) -> Result {
     if described.is_empty() { Ok(()) } else { Err(Failure::Finding(described.join("\n"))) }
 }
 
-/// The command that repeats the run, with nothing in it that names this machine or opens its server.
 fn command(args: &args::Bench) -> String {
-    let scenario = if args.scenario.is_absolute() {
-        args.scenario.file_name().map_or(&*args.scenario, Path::new)
-    } else {
-        &args.scenario
-    };
-    let mut words = vec!["persistbench".to_string(), "bench".into(), scenario.display().to_string()];
-    words.extend(args.quick.then(|| "--quick".into()));
-    words.extend(args.untuned.then(|| "--untuned".into()));
-    let mut flag = |name: &str, value: String| {
-        words.extend((!value.is_empty()).then(|| [format!("--{name}"), value]).into_iter().flatten())
-    };
-    flag("rows", args.rows.iter().join(","));
-    flag("layout", args.layouts.names.join(","));
-    flag("only", args.only.join(","));
-    flag("rtt", args.rtt.iter().map(|rtt| format!("{}us", rtt.as_micros())).join(""));
-    flag("stretch", args.stretch.iter().join(""));
-    flag("age", args.age.iter().join(""));
-    args.server.settings.iter().for_each(|(name, value)| flag("set", format!("{name}={value}")));
-    match session::source(&args.server) {
-        Source::Automatic => {}
-        Source::Postgres(PostgresChoice::Major(major)) => flag("postgres", major.to_string()),
-        Source::Postgres(PostgresChoice::BinDir(_)) => flag("postgres", "BIN_DIR".into()),
-        Source::Url(_) => flag("database-url", "URL".into()),
-        Source::Docker { image } => {
-            words.push(image.map_or("--docker".into(), |image| format!("--docker={image}")))
-        }
-    }
-    shell_words::join(words)
+    Repeat::new("bench", &args.scenario)
+        .switch("quick", args.quick)
+        .switch("untuned", args.untuned)
+        .flag("rows", &args.rows)
+        .flag("layout", &args.layouts.names)
+        .flag("only", &args.only)
+        .flag("rtt", args.rtt.map(|rtt| format!("{}us", rtt.as_micros())))
+        .flag("stretch", args.stretch)
+        .flag("age", args.age)
+        .on(&args.server)
 }

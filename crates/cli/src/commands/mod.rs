@@ -5,7 +5,9 @@ pub mod check;
 pub mod generate;
 pub mod load;
 pub mod query;
+mod repeat;
 pub mod report;
+pub mod scheduler;
 pub mod sql;
 
 use std::sync::Arc;

@@ -78,7 +78,7 @@ impl<'a> Scope<'a> {
 
     /// Calls `visit` with the object that holds the path's last field and that field's index, unless
     /// the object is absent.
-    pub(crate) fn with_holder<T>(
+    pub fn with_holder<T>(
         &self,
         model: &Model,
         path: &Path,
@@ -103,7 +103,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The items of the list in `field`.
-    pub(crate) fn items<'b>(&'b self, model: &'b Model, field: usize) -> impl Iterator<Item = Scope<'b>> {
+    pub fn items<'b>(&'b self, model: &'b Model, field: usize) -> impl Iterator<Item = Scope<'b>> {
         let items = self.field(field).parts().iter().enumerate();
         items.map(move |(index, item)| self.child(model, field, Some(index), item))
     }

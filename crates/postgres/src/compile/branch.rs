@@ -461,6 +461,11 @@ impl<'a> Branch<'a> {
         self.levels[0].conditions.insert(0, condition);
     }
 
+    /// Narrows the branch before any document is unpacked, so that an index can serve the condition.
+    pub fn restrict_stored(&mut self, condition: Expr) {
+        self.stored_conditions.push(condition);
+    }
+
     /// A subquery with no columns yet, whose FROM and WHERE `fill` adds.
     pub fn subquery<T>(&mut self, fill: impl FnOnce(&mut Self) -> T) -> (SelectStatement, T) {
         self.levels.push(Level::default());

@@ -65,6 +65,18 @@ impl Database {
         Ok(Database { workspace, connection: Mutex::new(connection) })
     }
 
+    pub fn workspace(&self) -> &Arc<Workspace> {
+        &self.workspace
+    }
+
+    /// Replaces the connection, whether or not it still works.
+    pub(crate) async fn reconnect(&self) -> Result<()> {
+        let fresh = self.workspace.connect().await?;
+        let old = std::mem::replace(&mut *self.connection.lock().await, fresh);
+        let _ = sqlx::Connection::close(old).await;
+        Ok(())
+    }
+
     /// With `rewritten_share` above zero, that share of the aggregates is rewritten after loading.
     pub async fn load(
         &self,

@@ -16,7 +16,7 @@ use crate::operation::Compiled;
 use crate::wire::{Bound, decode_own};
 use crate::write::{Save, close_gaps};
 
-pub(super) fn bound_query<'q>(sql: String, bounds: &'q [Bound]) -> Query<'q, Postgres, PgArguments> {
+pub(crate) fn bound_query<'q>(sql: String, bounds: &'q [Bound]) -> Query<'q, Postgres, PgArguments> {
     bounds.iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, bound| query.bind(bound))
 }
 

@@ -14,15 +14,16 @@ mod tunable;
 mod workspace;
 
 pub use database::Database;
+pub(crate) use exchange::bound_query;
 pub use host::PgHost;
 pub use load::encode_for_copy;
 use persistbench_store::{Result, StoreError};
 use sqlx::{AssertSqlSafe, Executor, PgConnection};
 pub use store::PgStore;
-pub use workspace::Workspace;
+pub use workspace::{Invitation, Workspace};
 
 /// Sorts a driver's error by whose fault it is.
-fn failure(error: sqlx::Error) -> StoreError {
+pub(crate) fn failure(error: sqlx::Error) -> StoreError {
     let sqlx::Error::Database(error) = error else {
         return StoreError::Failed(format!("lost PostgreSQL: {error}"));
     };
@@ -40,7 +41,7 @@ fn failure(error: sqlx::Error) -> StoreError {
 }
 
 /// Runs statements that have no parameters, without preparing them.
-async fn run(connection: &mut PgConnection, sql: impl Into<String>) -> Result<()> {
+pub(crate) async fn run(connection: &mut PgConnection, sql: impl Into<String>) -> Result<()> {
     connection.execute(sqlx::raw_sql(AssertSqlSafe(sql.into()))).await.map(drop).map_err(failure)
 }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use persistbench_store::{Result, StoreError};
+use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
 
@@ -18,16 +19,28 @@ pub(super) const SESSION_SETTINGS: [(&str, &str); 4] = [
 ];
 
 pub struct Workspace {
-    options: PgConnectOptions,
+    pub(crate) options: PgConnectOptions,
     schema: String,
     /// Marks our connections among the server's.
     application: String,
     pub(super) overrides: Vec<(String, String)>,
     /// Whether the whole server is ours, and started with `overrides`.
-    pub(super) throwaway: bool,
+    pub(crate) throwaway: bool,
     /// On a server of our own: the superuser, and the password of the role that does the work.
     admin: Option<(PgConnectOptions, String)>,
     ours: AtomicBool,
+    /// Keeps workers from reconnecting into a schema that is being dropped.
+    removed: AtomicBool,
+}
+
+/// Lets another process work in a workspace. It holds the password, so it travels through a pipe.
+#[derive(Serialize, Deserialize)]
+pub struct Invitation {
+    url: String,
+    schema: String,
+    application: String,
+    overrides: Vec<(String, String)>,
+    throwaway: bool,
 }
 
 impl Workspace {
@@ -69,6 +82,37 @@ impl Workspace {
             throwaway,
             admin,
             ours: AtomicBool::new(schema.is_none()),
+            removed: AtomicBool::new(false),
+        })
+    }
+
+    pub fn invitation(&self) -> Invitation {
+        let mut url = self.options.to_url_lossy();
+        url.query_pairs_mut().extend_pairs(self.options.get_options().map(|options| ("options", options)));
+        Invitation {
+            url: url.into(),
+            schema: self.schema.clone(),
+            application: self.application.clone(),
+            overrides: self.overrides.clone(),
+            throwaway: self.throwaway,
+        }
+    }
+
+    /// The same schema, which stays its owner's to remove.
+    pub fn joined(invitation: Invitation) -> Result<Workspace> {
+        let Invitation { url, schema, application, overrides, throwaway } = invitation;
+        let options: PgConnectOptions = url
+            .parse()
+            .map_err(|_| StoreError::Failed("cannot pass this server's address to a worker".into()))?;
+        Ok(Workspace {
+            options: options.application_name(&application).disable_statement_logging(),
+            schema,
+            application,
+            overrides,
+            throwaway,
+            admin: None,
+            ours: AtomicBool::new(false),
+            removed: AtomicBool::new(false),
         })
     }
 
@@ -77,6 +121,9 @@ impl Workspace {
     }
 
     pub async fn connect(&self) -> Result<PgConnection> {
+        if self.removed.load(Ordering::SeqCst) {
+            return Err(StoreError::Failed("the run has ended".into()));
+        }
         let mut connection = self.options.connect().await.map_err(failure)?;
         let is_session_default =
             |name: &str| SESSION_SETTINGS.iter().any(|(known, _)| known.eq_ignore_ascii_case(name));
@@ -102,7 +149,7 @@ impl Workspace {
     }
 
     /// False, and nothing done, unless the server is ours.
-    pub(super) async fn as_superuser(&self, sql: &str) -> Result<bool> {
+    pub(crate) async fn as_superuser(&self, sql: &str) -> Result<bool> {
         let Some((admin, _)) = &self.admin else { return Ok(false) };
         let mut connection = admin.connect().await.map_err(failure)?;
         run(&mut connection, sql).await?;
@@ -137,6 +184,7 @@ impl Workspace {
         if !self.ours.load(Ordering::SeqCst) {
             return Ok(());
         }
+        self.removed.store(true, Ordering::SeqCst);
         let mut connection = self.options.connect().await.map_err(failure)?;
         let others = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND pid <> pg_backend_pid()";
         sqlx::query(others).bind(&self.application).execute(&mut connection).await.map_err(failure)?;

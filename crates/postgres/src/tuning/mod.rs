@@ -81,6 +81,13 @@ impl Adviser<'_> {
             .map(|index| ideas[index].clone())
             .collect()
     }
+
+    /// With no search, for fixed conditions and one bound: partial indexes, and summaries for nested data.
+    pub fn for_range(&self, query: &Query) -> Idea {
+        let btrees = self.btrees(query).into_iter().next().unwrap_or_default();
+        let summaries = if self.mapping.layout.documents { self.summaries(query, false) } else { vec![] };
+        summaries.into_iter().fold(btrees, Idea::and)
+    }
 }
 
 impl Idea {

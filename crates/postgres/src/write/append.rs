@@ -20,7 +20,7 @@ pub(super) struct Appending<'a> {
 }
 
 /// Parameters that carry the appended items.
-pub(super) enum Extra {
+pub(crate) enum Extra {
     /// Always the first: one jsonb object, from each instance's id to an array of its item.
     Documents(Item),
     /// An array of instance ids, then one for each of these columns of the items' rows in `table`.

@@ -11,4 +11,4 @@ mod update;
 
 pub(crate) use gaps::{close_gaps, keep_positions};
 pub(crate) use save::{Save, SaveForm};
-pub(crate) use update::Updating;
+pub(crate) use update::{Matched, Updating, change_matched, needs_of};

@@ -35,7 +35,7 @@ struct Removal<'a> {
 
 /// What one branch finds out about each instance. Numbers index `cells`.
 #[derive(Default)]
-pub(super) struct Matched<'a> {
+pub(crate) struct Matched<'a> {
     pub cells: Cells,
     pub id: usize,
     rows: Vec<(RowId, RowEdit)>,
@@ -84,7 +84,7 @@ fn delete_sql<'a>(compiler: &'a Compiler<'a>, write: &Write) -> String {
     sql::with(&[], &(delete.to_string(PostgresQueryBuilder) + " RETURNING 1"))
 }
 
-fn needs_of(update: &Update) -> Needs {
+pub(crate) fn needs_of(update: &Update) -> Needs {
     let mut needs = Needs { addresses: true, ..Needs::default() };
     for assignment in &update.set {
         needs.path(&assignment.target);
@@ -127,9 +127,22 @@ fn update_sql<'a>(
         return sql::with(&[], &edit.directly(compiler, &matched.cells, alias, condition));
     }
 
+    let (named, locked) = change_matched(compiler, &branches, at_most_one, extras);
+    let changed = locked.into_iter().map(|name| Query::select().expr(sql::integer(1)).from(name).take());
+    sql::with(&named, &sql::union_all(changed).to_string(PostgresQueryBuilder))
+}
+
+/// The WITH queries that make the changes, and for each branch the name of the one that holds the cells
+/// of the instances that were changed.
+pub(crate) fn change_matched<'a>(
+    compiler: &'a Compiler<'a>,
+    branches: &[(Branch<'a>, Matched<'a>)],
+    at_most_one: bool,
+    extras: &mut Vec<Extra>,
+) -> (Vec<(String, String)>, Vec<String>) {
     let mut named = Vec::new();
     let mut found = Vec::new();
-    for (branch, matched) in &branches {
+    for (branch, matched) in branches {
         let (mut select, name) = (branch.select(), compiler.alias("matched"));
         for (index, (value, _)) in matched.cells.0.iter().enumerate() {
             select.expr_as(value.clone(), cell_name(index));
@@ -178,12 +191,11 @@ fn update_sql<'a>(
             named.extend(appending.inserts(compiler, matched, source, extras));
         }
     }
-    let changed = locked.into_iter().map(|name| Query::select().expr(sql::integer(1)).from(name).take());
-    sql::with(&named, &sql::union_all(changed).to_string(PostgresQueryBuilder))
+    (named, locked)
 }
 
 impl<'a> Matched<'a> {
-    fn gather(branch: &mut Branch<'a>, id: &model::Expr, update: &Update) -> Matched<'a> {
+    pub fn gather(branch: &mut Branch<'a>, id: &model::Expr, update: &Update) -> Matched<'a> {
         let mut matched = Matched::default();
         let id = branch.term(id, branch.instance).native();
         matched.id = matched.cells.add(id.expr.clone(), id.sql_type());

@@ -3,6 +3,7 @@
 mod axis;
 mod canvas;
 pub mod growth;
+pub mod lag;
 pub mod latency;
 pub mod workload;
 

@@ -1,7 +1,7 @@
 //! How the figures were taken, on what, what they leave out, and how to take them again.
 
 use itertools::Itertools;
-use persistbench_record::{Cell, OperationKind, Run};
+use persistbench_record::{Cell, Environment, OperationKind, Run};
 
 use crate::judged::Judged;
 use crate::markdown::{Page, Table};
@@ -95,10 +95,9 @@ fn transaction(run: &Run) -> String {
     }
 }
 
-fn environment(judged: &Judged) -> Vec<String> {
-    let run = judged.run;
-    let (environment, server) = (&run.environment, &run.environment.server);
-    let mut facts = vec![
+pub fn machine(environment: &Environment, started_at: &str, elapsed_s: f64) -> Vec<String> {
+    let server = &environment.server;
+    vec![
         format!("Server: {}, {}.", text(&server.version), text(&server.origin)),
         format!(
             "Client: {}; {}, {}, {} of memory.",
@@ -111,10 +110,15 @@ fn environment(judged: &Judged) -> Vec<String> {
             "persistbench {}, {} build, started at {} and ran for {} s.",
             text(&environment.tool_version),
             if environment.optimised_build { "optimised" } else { "**debug**" },
-            text(&run.started_at),
-            count(run.elapsed_s)
+            text(started_at),
+            count(elapsed_s)
         ),
-    ];
+    ]
+}
+
+fn environment(judged: &Judged) -> Vec<String> {
+    let (run, server) = (judged.run, &judged.run.environment.server);
+    let mut facts = machine(&run.environment, &run.started_at, run.elapsed_s);
     let cells =
         judged.operations.iter().flat_map(|scored| scored.scores.iter().map(move |score| (scored, score)));
     let coldest = (cells.filter(|(_, score)| score.measurement.buffers > 0.0))

@@ -1,0 +1,50 @@
+//! The command that repeats a run, with nothing in it that names this machine or opens its server.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use itertools::Itertools;
+use persistbench_server::{PostgresChoice, Source};
+
+use crate::{args, session};
+
+pub struct Repeat(Vec<String>);
+
+impl Repeat {
+    pub fn new(command: &str, scenario: &Path) -> Repeat {
+        let scenario =
+            if scenario.is_absolute() { scenario.file_name().map_or(scenario, Path::new) } else { scenario };
+        Repeat(vec!["persistbench".into(), command.into(), scenario.display().to_string()])
+    }
+
+    pub fn switch(mut self, name: &str, on: bool) -> Repeat {
+        self.0.extend(on.then(|| format!("--{name}")));
+        self
+    }
+
+    /// Left out if there are no values.
+    pub fn flag(mut self, name: &str, values: impl IntoIterator<Item = impl Display>) -> Repeat {
+        let value = values.into_iter().join(",");
+        if !value.is_empty() {
+            self.0.extend([format!("--{name}"), value]);
+        }
+        self
+    }
+
+    pub fn on(self, server: &args::Server) -> String {
+        let set = server
+            .settings
+            .iter()
+            .fold(self, |words, (name, value)| words.flag("set", [format!("{name}={value}")]));
+        let Repeat(words) = match session::source(server) {
+            Source::Automatic => set,
+            Source::Postgres(PostgresChoice::Major(major)) => set.flag("postgres", [major]),
+            Source::Postgres(PostgresChoice::BinDir(_)) => set.flag("postgres", ["BIN_DIR"]),
+            Source::Url(_) => set.flag("database-url", ["URL"]),
+            Source::Docker { image } => {
+                set.switch(&image.map_or("docker".into(), |image| format!("docker={image}")), true)
+            }
+        };
+        shell_words::join(words)
+    }
+}

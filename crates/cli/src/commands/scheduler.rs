@@ -1,0 +1,234 @@
+//! `scheduler`, and the hidden command that its worker processes run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{SecondsFormat, Utc};
+use itertools::Itertools;
+use persistbench_harness::REWRITTEN_SHARE;
+use persistbench_lab::{Lab, WorkerCommand};
+use persistbench_model::{Dataset, Scenario, Sizing};
+use persistbench_postgres::{Layout, Mapping};
+use persistbench_record::FORMAT;
+use persistbench_record::scheduler::{Cell, Intervals, SchedulerRun, Settings, Style};
+use persistbench_server::Source;
+
+use super::repeat::Repeat;
+use crate::failure::{Failure, Result};
+use crate::output::Folder;
+use crate::session::{self, Request, Session};
+use crate::values::count;
+use crate::{args, builtin, environment};
+
+pub const WORKER_COMMAND: &str = "scheduler-worker";
+
+/// What flags leave open.
+struct Defaults {
+    most_aggregates: u64,
+    intervals: Intervals,
+    workers: &'static [u8],
+    crashes: u32,
+    commit_time: Duration,
+}
+
+const FULL: Defaults = Defaults {
+    most_aggregates: u64::MAX,
+    intervals: Intervals { slow_ms: 5000, fast_ms: 250 },
+    workers: &[1, 2, 4, 8],
+    crashes: 200,
+    commit_time: Duration::from_millis(400),
+};
+
+const QUICK: Defaults = Defaults {
+    most_aggregates: 5000,
+    intervals: Intervals { slow_ms: 500, fast_ms: 25 },
+    workers: &[1, 8],
+    crashes: 10,
+    commit_time: Duration::from_millis(100),
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A scenario file with a [scheduler], or the name of a built-in one
+    #[arg(default_value = builtin::DEFAULT)]
+    scenario: PathBuf,
+    /// Where to write scheduler.md, scheduler.json and charts/ [default: reports/<scenario>]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// A first look: at most 5,000 aggregates, intervals a tenth as long and 10 crashes
+    #[arg(long)]
+    quick: bool,
+    /// The total of aggregates, such as 50k [default: as the scenario says]
+    #[arg(long, value_name = "N", value_parser = count)]
+    rows: Option<u64>,
+    /// Any of poll-all, poll-due, notify and channel. With this or --layout, every combination runs
+    /// [default: each style on plain, notify on each layout, and poll-all on document]
+    #[arg(long = "style", value_name = "S", value_delimiter = ',')]
+    styles: Vec<String>,
+    /// Any of plain, document and private-fields
+    #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
+    layouts: Vec<String>,
+    /// The period of poll-all, the slowest of poll-due and the safety net of notify [default: 5s]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    interval: Option<u64>,
+    /// The fastest period of poll-due, and that of notify while it cannot listen [default: 250ms]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    fast_interval: Option<u64>,
+    /// Events and reminders in one claim [default: 100]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    batch: Option<u32>,
+    /// The numbers of workers to drain the backlog with, up to 32 [default: 1,2,4,8]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..=32))]
+    workers: Vec<u8>,
+    /// How often to kill the worker, for each style and layout [default: 200]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    crashes: Option<u32>,
+    /// How long no worker ran before the catch-up; it is simulated, not waited for [default: 1day]
+    #[arg(long, value_name = "TIME", value_parser = downtime)]
+    downtime: Option<u64>,
+    #[command(flatten)]
+    server: args::Server,
+}
+
+#[derive(clap::Args)]
+pub struct WorkerArgs {
+    scenario: PathBuf,
+}
+
+/// In milliseconds.
+fn interval(text: &str) -> std::result::Result<u64, String> {
+    let ms = humantime::parse_duration(text)
+        .ok()
+        .map(|time| time.as_millis())
+        .filter(|ms| (1..=300_000).contains(ms));
+    ms.map(|ms| ms as u64).ok_or("expected a time from 1ms to 5min, such as 250ms".into())
+}
+
+/// In seconds.
+fn downtime(text: &str) -> std::result::Result<u64, String> {
+    const YEAR: u64 = 366 * 86_400;
+    let seconds =
+        humantime::parse_duration(text).ok().map(|time| time.as_secs()).filter(|s| (1..=YEAR).contains(s));
+    seconds.ok_or("expected a time from 1s to 1year, such as 12h".into())
+}
+
+pub fn run(args: Args) -> Result {
+    let (started, started_at) = (Instant::now(), Utc::now());
+    let scenario = builtin::open(&args.scenario)?;
+    let defaults = if args.quick { QUICK } else { FULL };
+    let most = defaults.most_aggregates;
+    let sizing = args.rows.map_or(Sizing::AtMost(most), |rows| Sizing::Total(rows.min(most)));
+    let settings = settings(&args, &defaults)?;
+    let lab = Lab {
+        layouts: layouts(&scenario, &args)?,
+        dataset: Arc::new(Dataset::new(scenario.clone(), sizing)?),
+        settings: settings.clone(),
+        rewritten_share: REWRITTEN_SHARE,
+        commit_time: defaults.commit_time,
+        worker: WorkerCommand {
+            program: std::env::current_exe()?,
+            arguments: vec![WORKER_COMMAND.into(), "--".into(), args.scenario.clone().into()],
+        },
+    };
+    lab.check()?;
+    let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
+
+    let data_bytes = super::stored_bytes(&lab.dataset, lab.layouts.len());
+    let (observations, server) = session::run(
+        &Request { server: &args.server, data_bytes, keep_schema: None },
+        async move |session: &Session| {
+            let observations = lab.run(&session.database, session.progress.clone()).await?;
+            Ok((observations, session.database.info(session.origin.clone()).await?))
+        },
+    )?;
+
+    let borrowed = matches!(session::source(&args.server), Source::Url(_)).then(|| {
+        "A restart of the server, which is not ours to do on this one. Its idle WAL includes other sessions' writes.".into()
+    });
+    let run = SchedulerRun {
+        format: FORMAT,
+        scenario: environment::scenario(&scenario),
+        command: command(&args),
+        started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
+        elapsed_s: started.elapsed().as_secs_f64(),
+        quick: args.quick,
+        environment: environment::describe(server),
+        settings,
+        subject: observations.subject,
+        commits: observations.commits,
+        results: observations.cells,
+        not_tested: borrowed.into_iter().collect(),
+    };
+    folder.write("scheduler.json", &run.to_json())?;
+    folder.publish(
+        &persistbench_report::scheduler::render(&run),
+        &persistbench_report::scheduler::terminal_summary(&run),
+    )?;
+    let broken = run.results.iter().filter(|cell| cell.breaks_its_promise());
+    match broken.map(|Cell { style, layout, .. }| format!("{style} on {layout}")).join(", ") {
+        none if none.is_empty() => Ok(()),
+        cells => Err(Failure::Finding(format!(
+            "the ledger shows work that was lost, claimed twice or not owed: {cells}"
+        ))),
+    }
+}
+
+pub fn work(args: &WorkerArgs) -> Result {
+    let scenario = builtin::open(&args.scenario)?;
+    persistbench_lab::serve(&scenario, |name| mapping(&scenario, name))
+}
+
+fn mapping(scenario: &Scenario, name: &str) -> Result<Mapping> {
+    Ok(Mapping::new(&scenario.model, &super::find("layout", name, Layout::main(), |layout| &layout.name)?)?)
+}
+
+fn layouts(scenario: &Scenario, args: &Args) -> Result<Vec<(Mapping, Vec<Style>)>> {
+    let named = args.styles.iter().map(|name| super::find("style", name, Style::ALL, |style| style.name()));
+    let named: Vec<_> = named.process_results(|styles| styles.unique().collect())?;
+    let styles = if named.is_empty() { Style::ALL.to_vec() } else { named };
+    let usual = [
+        (Layout::plain(), Style::ALL.to_vec()),
+        (Layout::document(), vec![Style::PollAll, Style::Notify]),
+        (Layout::private_fields(), vec![Style::Notify]),
+    ];
+    let chosen = match (&args.layouts[..], &args.styles[..]) {
+        ([], []) => usual.map(|(layout, styles)| (layout.name, styles)).to_vec(),
+        ([], _) => usual.map(|(layout, _)| (layout.name, styles.clone())).to_vec(),
+        (names, _) => names.iter().map(|name| (name.trim().to_string(), styles.clone())).unique().collect(),
+    };
+    chosen.into_iter().map(|(name, styles)| Ok((mapping(scenario, &name)?, styles))).collect()
+}
+
+fn settings(args: &Args, defaults: &Defaults) -> Result<Settings> {
+    let slow_ms = args.interval.unwrap_or(defaults.intervals.slow_ms.max(args.fast_interval.unwrap_or(0)));
+    let fast_ms = args.fast_interval.unwrap_or(defaults.intervals.fast_ms.min(slow_ms));
+    if fast_ms > slow_ms {
+        return Err(Failure::BadInput("--fast-interval must not be longer than --interval".into()));
+    }
+    let workers = if args.workers.is_empty() { defaults.workers } else { &args.workers };
+    Ok(Settings {
+        intervals: Intervals { slow_ms, fast_ms },
+        batch: args.batch.unwrap_or(100),
+        workers: workers.iter().copied().map(usize::from).sorted().dedup().collect(),
+        crashes: args.crashes.unwrap_or(defaults.crashes),
+        downtime_s: args.downtime.unwrap_or(86_400),
+        connect_limit_s: 60,
+    })
+}
+
+fn command(args: &Args) -> String {
+    let with_unit = |value: Option<u64>, unit: &str| value.map(|value| format!("{value}{unit}"));
+    Repeat::new("scheduler", &args.scenario)
+        .switch("quick", args.quick)
+        .flag("rows", args.rows)
+        .flag("style", &args.styles)
+        .flag("layout", &args.layouts)
+        .flag("interval", with_unit(args.interval, "ms"))
+        .flag("fast-interval", with_unit(args.fast_interval, "ms"))
+        .flag("batch", args.batch)
+        .flag("workers", &args.workers)
+        .flag("crashes", args.crashes)
+        .flag("downtime", with_unit(args.downtime, "s"))
+        .on(&args.server)
+}

@@ -1,0 +1,58 @@
+//! The scheduler lab on real PostgreSQL. These tests assert counts, never times.
+
+#![allow(clippy::unwrap_used)]
+
+mod command;
+mod crashes;
+mod scenarios;
+#[path = "../support/mod.rs"]
+mod support;
+mod workers;
+
+use std::sync::Arc;
+
+use persistbench_lab::{Stage, Stock, WorkerCommand, compile};
+use persistbench_postgres::Layout;
+use persistbench_postgres::scheduler::Rig;
+use persistbench_record::scheduler::{Intervals, Settings, Style};
+
+use crate::support::Fixture;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_persistbench");
+
+/// Claims are tiny, so that workers often meet at one aggregate.
+fn settings(crashes: u32) -> Settings {
+    Settings {
+        intervals: Intervals { slow_ms: 50, fast_ms: 5 },
+        batch: 3,
+        workers: vec![1],
+        crashes,
+        downtime_s: 86_400,
+        connect_limit_s: 60,
+    }
+}
+
+/// Loads a scenario into one layout, and gives `test` a stage and the command for its worker processes.
+async fn on_stage<T>(
+    scenario: &str,
+    (layout, style): (&Layout, Style),
+    settings: &Settings,
+    test: impl AsyncFnOnce(&mut Stage, &WorkerCommand) -> T,
+) -> T {
+    let fixture = Fixture::new(scenario, "");
+    let path = fixture.folder.path().join("test.toml");
+    std::fs::write(&path, scenario).unwrap();
+    let (dataset, mappings) = (&fixture.dataset, fixture.mappings(std::slice::from_ref(layout)));
+    let database = support::database().await;
+    let stores = database.load(dataset, &mappings, 0.0, Arc::new(())).await.unwrap();
+    let statements = compile(&dataset.scenario, &mappings[0], style, settings.batch).unwrap();
+    let rig = Rig { database: &database, store: &stores[0], statements };
+    if style.claims() {
+        rig.tune().await.unwrap();
+    }
+    let stock = Stock::survey(dataset, dataset.scenario.scheduler.as_ref().unwrap()).unwrap();
+    let mut stage = Stage::open(rig, &stock, style, settings, Arc::new(())).await.unwrap();
+    let command =
+        WorkerCommand { program: BINARY.into(), arguments: vec!["scheduler-worker".into(), path.into()] };
+    test(&mut stage, &command).await
+}

@@ -1,0 +1,193 @@
+//! What is owed against what arrived. It lives outside every worker, and never asks the database.
+
+use std::collections::{HashMap, HashSet};
+
+use persistbench_model::time::SECOND;
+use persistbench_postgres::scheduler::{Firing, Micros};
+use persistbench_record::scheduler::Tally;
+
+use crate::rules::Agenda;
+
+/// A reminder that was fresh when it was claimed may be this much older when it arrives.
+const IN_FLIGHT: Micros = 60 * SECOND;
+
+/// When a worker could first see something, and by when it must have been due to be owed.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Window {
+    pub from: Micros,
+    pub until: Micros,
+}
+
+struct Entry {
+    /// Otherwise it may arrive, and need not.
+    owed: bool,
+    visible_from: Micros,
+    group: usize,
+}
+
+struct Receipts {
+    first_at: Micros,
+    count: u64,
+    /// The rows of the outbox that it came from.
+    claims: HashSet<i64>,
+    group: usize,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    stale_after: Option<Micros>,
+    /// Whether firings that nobody announced may be later rounds of a recurring item.
+    recurs: bool,
+    entries: HashMap<Firing, Entry>,
+    receipts: HashMap<Firing, Receipts>,
+    outstanding: HashSet<Firing>,
+    /// What is expected from now on is counted under this number.
+    pub(crate) group: usize,
+    pub(crate) last_delivery: Option<Micros>,
+}
+
+impl Ledger {
+    pub(crate) fn new(stale_after: Option<Micros>, recurs: bool) -> Ledger {
+        Ledger { stale_after, recurs, ..Ledger::default() }
+    }
+
+    pub(crate) fn is_stale(&self, firing: &Firing, at: Micros) -> bool {
+        firing.reminder.is_some() && self.stale_after.is_some_and(|age| at - firing.due > age)
+    }
+
+    /// With `certain` false, all of it may arrive and none of it must.
+    pub(crate) fn expect(&mut self, agenda: &Agenda, window: Window, certain: bool) {
+        // Once the event has fired, its remaining reminders are void.
+        let void_after = agenda.event.map_or(Micros::MAX, |event| event.max(window.from));
+        for firing in agenda.firings() {
+            let owed =
+                certain && firing.due <= window.until.min(void_after) && !self.is_stale(&firing, window.from);
+            if owed && !self.receipts.contains_key(&firing) {
+                self.outstanding.insert(firing.clone());
+            }
+            self.entries.insert(firing, Entry { owed, visible_from: window.from, group: self.group });
+        }
+    }
+
+    /// The application moved or settled these by `at`. What was already due may have fired just before.
+    pub(crate) fn withdraw(&mut self, agenda: &Agenda, at: Micros) {
+        for firing in agenda.firings() {
+            self.outstanding.remove(&firing);
+            if firing.due > at {
+                self.entries.remove(&firing);
+            } else if let Some(entry) = self.entries.get_mut(&firing) {
+                entry.owed = false;
+            }
+        }
+    }
+
+    pub(crate) fn record(&mut self, firing: &Firing, claim: Option<i64>, at: Micros) {
+        let first = Receipts { first_at: at, count: 0, claims: HashSet::new(), group: self.group };
+        let receipts = self.receipts.entry(firing.clone()).or_insert(first);
+        receipts.count += 1;
+        receipts.claims.extend(claim);
+        if self.outstanding.remove(firing) {
+            self.last_delivery = Some(at);
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.outstanding.is_empty()
+    }
+
+    /// How many different events and reminders have arrived.
+    pub fn received(&self) -> usize {
+        self.receipts.len()
+    }
+
+    /// For each owed firing that arrived: when it could first have fired, and how much later it did.
+    pub(crate) fn lags(&self) -> Vec<(Micros, Micros)> {
+        let lag = |(firing, entry): (&Firing, &Entry)| {
+            let due = firing.due.max(entry.visible_from);
+            entry.owed.then_some((due, (self.receipts.get(firing)?.first_at - due).max(0)))
+        };
+        itertools::sorted(self.entries.iter().filter_map(lag)).collect()
+    }
+
+    /// The counts of one group, as they stand at `now`.
+    pub fn tally(&self, group: usize, now: Micros) -> Tally {
+        let mut tally = Tally::default();
+        for (firing, _) in self.entries.iter().filter(|(_, entry)| entry.owed && entry.group == group) {
+            let counts = if firing.reminder.is_some() { &mut tally.reminders } else { &mut tally.events };
+            let arrived = self.receipts.contains_key(firing);
+            // One that went stale while it waited was rightly skipped.
+            if arrived || !self.is_stale(firing, now) {
+                counts.owed += 1;
+                counts.lost += u64::from(!arrived);
+            }
+        }
+        for (firing, receipts) in &self.receipts {
+            let entry = self.entries.get(firing);
+            if entry.map_or(receipts.group, |entry| entry.group) != group {
+                continue;
+            }
+            let counts = if firing.reminder.is_some() { &mut tally.reminders } else { &mut tally.events };
+            counts.duplicated += receipts.count - 1;
+            tally.claimed_twice += u64::from(receipts.claims.len() > 1);
+            let claimed_at =
+                entry.map_or(Micros::MIN, |entry| entry.visible_from).max(receipts.first_at - IN_FLIGHT);
+            tally.stale_sent += u64::from(self.is_stale(firing, claimed_at));
+            tally.unowed += u64::from(receipts.first_at < firing.due || (entry.is_none() && !self.recurs));
+        }
+        tally
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use persistbench_model::Value;
+    use persistbench_record::scheduler::Counts;
+
+    use super::*;
+
+    fn agenda(id: i64, event: Micros, reminders: &[Micros]) -> Agenda {
+        Agenda {
+            id: Value::Int(id),
+            event: Some(event),
+            reminders: (0..).zip(reminders.iter().copied()).collect(),
+        }
+    }
+
+    fn ledger(agendas: &[&Agenda]) -> Ledger {
+        let mut ledger = Ledger::new(Some(50), false);
+        agendas.iter().for_each(|agenda| ledger.expect(agenda, Window { from: 100, until: 200 }, true));
+        ledger
+    }
+
+    #[test]
+    fn a_redelivery_is_a_duplicate_and_only_a_second_outbox_row_is_a_second_claim() {
+        let [redelivered, reclaimed, lost] = [1, 2, 3].map(|id| agenda(id, 150, &[]));
+        let mut ledger = ledger(&[&redelivered, &reclaimed, &lost]);
+        for (agenda, claim) in [(&redelivered, 1), (&redelivered, 1), (&reclaimed, 2), (&reclaimed, 3)] {
+            ledger.record(&agenda.firing(None, 150), Some(claim), 160);
+        }
+        let tally = ledger.tally(0, 170);
+        assert_eq!((tally.events, tally.claimed_twice), (Counts { owed: 3, lost: 1, duplicated: 2 }, 1));
+        assert!(!ledger.is_complete());
+    }
+
+    #[test]
+    fn stale_and_void_reminders_are_not_owed() {
+        let agenda = agenda(1, 150, &[10, 120, 180]);
+        let mut ledger = ledger(&[&agenda]);
+        ledger.record(&agenda.firing(Some(0), 10), None, 101);
+        let tally = ledger.tally(0, 130);
+        assert_eq!((tally.reminders, tally.stale_sent), (Counts { owed: 1, lost: 1, duplicated: 0 }, 1));
+    }
+
+    #[test]
+    fn firing_early_or_after_a_withdrawal_is_noticed() {
+        let [early, withdrawn, raced] = [(1, 150), (2, 150), (3, 110)].map(|(id, due)| agenda(id, due, &[]));
+        let mut ledger = ledger(&[&early, &withdrawn, &raced]);
+        [&withdrawn, &raced].into_iter().for_each(|agenda| ledger.withdraw(agenda, 120));
+        ledger.record(&early.firing(None, 150), None, 149);
+        ledger.record(&withdrawn.firing(None, 150), None, 151);
+        ledger.record(&raced.firing(None, 110), None, 121);
+        assert_eq!(ledger.tally(0, 200).unowed, 2);
+    }
+}

@@ -1,0 +1,176 @@
+//! A whole run: every style on its layouts, first measured and then subjected to faults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use persistbench_analysis::quantile;
+use persistbench_model::{Dataset, Sizing};
+use persistbench_postgres::scheduler::Rig;
+use persistbench_postgres::{Database, Mapping};
+use persistbench_record::scheduler::{Cell, CommitCosts, FaultTrial, Settings, Style, Subject};
+use persistbench_store::{Progress, Result};
+
+use crate::clock::as_seconds;
+use crate::experiments::{CRASH_INTERVALS, LISTENER_FAULT_INTERVALS, commit_costs};
+use crate::stage::{compile, scheduler_of};
+use crate::{Stage, Stock, WorkerCommand};
+
+/// Faults need few aggregates, and every new `poll-all` worker saves all the pending ones.
+const FAULT_AGGREGATES: u64 = 60;
+/// Fewer leave no lag above the 99th percentile.
+const FEWEST_FOR_P99: usize = 100;
+
+pub struct Lab {
+    pub dataset: Arc<Dataset>,
+    /// Each layout, with the styles to run on it.
+    pub layouts: Vec<(Mapping, Vec<Style>)>,
+    pub settings: Settings,
+    /// Of the aggregates, rewritten after loading.
+    pub rewritten_share: f64,
+    /// How long each rate of commits is measured.
+    pub commit_time: Duration,
+    pub worker: WorkerCommand,
+}
+
+pub struct Observations {
+    pub subject: Subject,
+    pub commits: CommitCosts,
+    pub cells: Vec<Cell>,
+}
+
+impl Lab {
+    /// Refuses, with no server, a scenario that `run` would refuse.
+    pub fn check(&self) -> Result<()> {
+        self.fault_data().map(drop)
+    }
+
+    /// A few aggregates; all of them, if pending ones are too rare to be among a few or to be generated.
+    fn fault_data(&self) -> Result<Arc<Dataset>> {
+        let scheduler = scheduler_of(&self.dataset.scenario)?;
+        let size = Sizing::Total(FAULT_AGGREGATES.min(self.dataset.total()));
+        let few = Arc::new(Dataset::new(self.dataset.scenario.clone(), size)?);
+        if Stock::survey(&few, scheduler).is_ok() {
+            return Ok(few);
+        }
+        Stock::survey(&self.dataset, scheduler).map(|_| self.dataset.clone())
+    }
+
+    pub async fn run(&self, database: &Database, progress: Arc<dyn Progress>) -> Result<Observations> {
+        let scheduler = scheduler_of(&self.dataset.scenario)?;
+        progress.stage("timing commits", None);
+        let commits = commit_costs(database.workspace(), self.commit_time).await?;
+
+        let stock = Stock::survey(&self.dataset, scheduler)?;
+        let mut has_caught_up = false;
+        let mut cells = self
+            .each_stage(database, (&self.dataset, &stock), &progress, async |stage| {
+                // It takes `poll-all` several intervals on any layout, so once is enough.
+                let catches_up = stage.style.claims() || !std::mem::replace(&mut has_caught_up, true);
+                measure(stage, catches_up).await
+            })
+            .await?;
+
+        let few = self.fault_data()?;
+        let fault_stock = Stock::survey(&few, scheduler)?;
+        let faults = self
+            .each_stage(database, (&few, &fault_stock), &progress, async |stage| self.faults(stage).await);
+        for (cell, faults) in cells.iter_mut().zip(faults.await?) {
+            cell.faults = faults;
+            (cell.lost, cell.duplicated) = (cell.under_faults().lost(), cell.under_faults().duplicated());
+        }
+
+        let (pending, pending_reminders) = stock.pending();
+        let subject = Subject {
+            entity: self.dataset.model()[scheduler.entity].name.clone(),
+            aggregates: self.dataset.total(),
+            pending,
+            pending_reminders,
+            stale_after_s: stock.rules.stale_after().map(as_seconds),
+            fault_aggregates: few.total(),
+            crash_intervals: CRASH_INTERVALS,
+            listener_fault_intervals: LISTENER_FAULT_INTERVALS,
+        };
+        Ok(Observations { subject, commits, cells })
+    }
+
+    /// Loads the data into every layout, visits each style on each, and unloads it.
+    async fn each_stage<T>(
+        &self,
+        database: &Database,
+        (dataset, stock): (&Arc<Dataset>, &Stock<'_>),
+        progress: &Arc<dyn Progress>,
+        mut visit: impl AsyncFnMut(&mut Stage) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mappings = self.layouts.iter().map(|(mapping, _)| mapping.clone()).collect_vec();
+        let stores = database.load(dataset, &mappings, self.rewritten_share, progress.clone()).await?;
+        let mut outcomes = Vec::new();
+        for ((mapping, styles), store) in self.layouts.iter().zip(&stores) {
+            let mut is_tuned = false;
+            // `poll-all` sorts first, and so finds the layout untuned.
+            for &style in styles.iter().sorted() {
+                let statements = compile(&dataset.scenario, mapping, style, self.settings.batch)?;
+                let rig = Rig { database, store, statements };
+                if style.claims() && !std::mem::replace(&mut is_tuned, true) {
+                    progress.stage("building indexes", None);
+                    rig.tune().await?;
+                }
+                let mut stage = Stage::open(rig, stock, style, &self.settings, progress.clone()).await?;
+                outcomes.push(visit(&mut stage).await?);
+                stage.close().await?;
+            }
+        }
+        database.unload(&mappings).await?;
+        Ok(outcomes)
+    }
+
+    async fn faults(&self, stage: &mut Stage<'_>) -> Result<Vec<FaultTrial>> {
+        let mut trials = stage.kill_workers(&self.worker).await?;
+        if stage.style == Style::Notify {
+            for silently in [false, true] {
+                trials.push(stage.break_listener(silently).await?);
+            }
+        }
+        if stage.rig.may_crash_server() {
+            trials.extend(stage.restart_server().await?);
+        }
+        Ok(trials)
+    }
+}
+
+/// Everything but the faults.
+async fn measure(stage: &mut Stage<'_>, catches_up: bool) -> Result<Cell> {
+    let style = stage.style;
+    let (idle, live) = (stage.idle().await?, stage.live().await?);
+    let catch_up = if catches_up { Some(stage.catch_up().await?) } else { None };
+    // `poll-all` claims nothing, so a second worker would repeat the first; a channel has one flusher.
+    let shares_work = matches!(style, Style::PollDue | Style::Notify);
+    let mut drains = Vec::new();
+    for workers in if shares_work { stage.settings.workers.clone() } else { vec![1] } {
+        drains.push(stage.drain(workers, false).await?);
+    }
+    let fewest = drains.first().map_or(1, |drain| drain.workers);
+    let old_transaction = if shares_work { Some(stage.drain(fewest, true).await?) } else { None };
+
+    let lags = live.lags.iter().map(|lag| lag.lag_ms).sorted_by(f64::total_cmp).collect_vec();
+    Ok(Cell {
+        style,
+        layout: stage.rig.statements.mapping.layout().name.clone(),
+        tuned: style.claims(),
+        lag_p50_ms: quantile(&lags, 0.5),
+        lag_p99_ms: quantile(&lags, 0.99).filter(|_| lags.len() >= FEWEST_FOR_P99),
+        lag_max_ms: lags.last().copied(),
+        idle_statements_per_min: idle.statements,
+        idle_buffers_per_min: idle.buffers,
+        idle_wal_bytes_per_min: idle.wal_bytes,
+        drained_per_s: drains.first().map_or(0.0, |drain| drain.per_s),
+        lost: 0,
+        duplicated: 0,
+        live,
+        drains,
+        old_transaction,
+        catch_up,
+        faults: Vec::new(),
+        statements: stage.rig.statements.listed(),
+    })
+}

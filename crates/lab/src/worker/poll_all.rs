@@ -1,0 +1,68 @@
+//! `poll-all`: the common first attempt, with its flaws left in.
+
+use persistbench_postgres::scheduler::{Desk, Loaded, Micros, Outcome};
+use persistbench_record::scheduler::Step;
+use persistbench_store::Result;
+
+use super::{Note, Worker};
+use crate::rules::{Agenda, Rules};
+
+impl Worker<'_> {
+    pub(super) async fn poll_all(&mut self, desk: &mut Desk<'_>) -> Result<()> {
+        let rules = Rules::new(&self.statements.scenario.model, &self.statements.scheduler);
+        while !self.is_stopping() {
+            let now = self.now();
+            let loaded = desk.load_pending(now).await?;
+            let mut pending = Vec::new();
+            for loaded in &loaded {
+                pending.extend(
+                    rules.agendas(loaded.ty, &loaded.value, now)?.into_iter().map(|agenda| (loaded, agenda)),
+                );
+            }
+            let anything_due =
+                pending.iter().any(|(_, agenda)| agenda.firings().any(|firing| firing.due <= now));
+            if anything_due {
+                self.reach(Step::Found).await;
+            }
+            for (loaded, agenda) in &pending {
+                if self.is_stopping() {
+                    return Ok(());
+                }
+                self.check_and_save(desk, loaded, agenda, now).await?;
+            }
+            self.rest(desk, !anything_due, true).await?;
+            // A pass that outlasts the interval is followed at once by the next.
+            self.sleep_until(now + self.slow()).await;
+        }
+        Ok(())
+    }
+
+    async fn check_and_save(
+        &mut self,
+        desk: &mut Desk<'_>,
+        loaded: &Loaded,
+        agenda: &Agenda,
+        now: Micros,
+    ) -> Result<()> {
+        // One reminder a pass, however old, and sent before it is marked: a crash here repeats it.
+        let reminder = agenda.reminders.iter().filter(|(_, due)| *due <= now).min_by_key(|(_, due)| *due);
+        if let Some(&(position, due)) = reminder {
+            (self.report)(Note::Delivered { firing: agenda.firing(Some(position), due), claim: None });
+            self.reach(Step::Reminded).await;
+        }
+        let overdue = agenda.event.filter(|due| *due <= now);
+        let outcome = Outcome {
+            id: &agenda.id,
+            overdue: overdue.is_some(),
+            reminded: reminder.map(|(position, _)| *position),
+        };
+        let saved = desk.save(loaded, &outcome, now).await?;
+        // From the commit until its delivery the event is in memory only: a crash here loses it.
+        if let Some(queued) = overdue.filter(|_| saved).map(|due| agenda.firing(None, due)) {
+            self.reach(Step::Committed).await;
+            (self.report)(Note::Delivered { firing: queued, claim: None });
+            self.reach(Step::Delivered).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,234 @@
+//! One worker's connection. Each method is a step between which a worker may die.
+
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use persistbench_model::{Arguments, TypeId, Value};
+use persistbench_store::{Result, StoreError};
+use serde::{Deserialize, Serialize};
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, PgConnection, Row};
+
+use super::listener::PROBE;
+use super::statements::{Sql, Statements, Strategy};
+use super::{Firing, Micros};
+use crate::server::{Workspace, bound_query, failure, run};
+use crate::sql::SqlType;
+use crate::wire::{Bound, Cell};
+use crate::write::close_gaps;
+
+/// Planning these statements takes longer than running them.
+const PLAN_ONCE: &str = "SET plan_cache_mode = force_generic_plan";
+/// Statistics never know how much is due. A guess that fills a page early makes a sequential scan look
+/// cheap, and it reads everything when nothing is due; a bitmap scan reads the whole backlog for a page.
+const BY_INDEX: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off";
+
+/// The ends of the years that the model admits.
+const YEAR_ONE: Micros = -62_135_596_800_000_000;
+const END_OF_9999: Micros = 253_402_300_799_999_999;
+
+/// What the server has published, and what this backend has yet to.
+const METER: &str = "
+    WITH heaps AS (
+      SELECT unnest(ARRAY[oid, reltoastrelid]) AS oid FROM pg_class WHERE oid = ANY($1::text[]::regclass[])
+    ), relations AS (
+      SELECT oid FROM heaps UNION ALL SELECT indexrelid FROM heaps JOIN pg_index ON indrelid = heaps.oid
+    )
+    SELECT sum(pg_stat_get_blocks_fetched(oid) + pg_stat_get_xact_blocks_fetched(oid))::bigint,
+           (pg_current_wal_insert_lsn() - '0/0')::bigint
+    FROM relations";
+
+/// Running totals. Buffers and WAL count everyone's work, so they mean something only on a quiet server.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Meter {
+    pub statements: i64,
+    pub buffers: i64,
+    pub wal_bytes: i64,
+}
+
+/// Locked roots, and the entities that they were locked for.
+pub struct Page(Vec<PgRow>);
+
+impl Page {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// A row of the outbox.
+pub struct Posted {
+    pub id: i64,
+    pub firing: Firing,
+}
+
+/// What the client is given to judge: a pending entity, or an aggregate that holds some.
+pub struct Loaded {
+    pub ty: TypeId,
+    pub value: Value,
+    root_id: Value,
+}
+
+/// What the client made of one entity.
+pub struct Outcome<'a> {
+    pub id: &'a Value,
+    pub overdue: bool,
+    /// The position of the reminder that it sent.
+    pub reminded: Option<i32>,
+}
+
+pub struct Desk<'a> {
+    statements: &'a Statements,
+    channel: &'a str,
+    connection: PgConnection,
+    sent: i64,
+}
+
+fn instant(micros: Micros) -> DateTime<Utc> {
+    DateTime::from_timestamp_micros(micros).unwrap_or_default()
+}
+
+fn unreadable() -> StoreError {
+    StoreError::Failed("PostgreSQL sent a value that the model cannot hold".into())
+}
+
+impl<'a> Desk<'a> {
+    pub async fn open(workspace: &'a Workspace, statements: &'a Statements) -> Result<Desk<'a>> {
+        let mut connection = workspace.connect().await?;
+        run(&mut connection, PLAN_ONCE).await?;
+        if let Strategy::Claim { .. } = statements.strategy {
+            run(&mut connection, BY_INDEX).await?;
+        }
+        Ok(Desk { statements, channel: workspace.schema(), connection, sent: 0 })
+    }
+
+    async fn send(&mut self, text: &str, bounds: &[Bound]) -> Result<Vec<PgRow>> {
+        self.sent += 1;
+        bound_query(text.into(), bounds).fetch_all(&mut self.connection).await.map_err(failure)
+    }
+
+    async fn execute(&mut self, sql: &Sql, now: Micros, extras: &[Bound]) -> Result<Vec<PgRow>> {
+        let arguments = Arguments { values: vec![], now: instant(now) };
+        self.send(&sql.text, &sql.inputs.bind(&self.statements.scenario.model, &arguments, extras)).await
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.send("COMMIT", &[]).await.map(drop)
+    }
+
+    /// After an error: whether the connection survived it.
+    pub async fn is_alive(&mut self) -> bool {
+        run(&mut self.connection, "ROLLBACK").await.is_ok()
+    }
+
+    /// Begins a claim, which `commit` ends.
+    pub async fn lock(&mut self, now: Micros) -> Result<Page> {
+        self.send("BEGIN ISOLATION LEVEL READ COMMITTED", &[]).await?;
+        Ok(Page(self.execute(&self.statements.lock, now, &[]).await?))
+    }
+
+    /// Whether more may be due than it could hold.
+    pub fn is_full(&self, page: &Page) -> bool {
+        page.0.len() >= self.statements.batch() as usize
+    }
+
+    /// Gives the number of events and reminders that were still due.
+    pub async fn fire(&mut self, page: &Page, now: Micros) -> Result<u64> {
+        let Statements { scenario, scheduler, fire, .. } = self.statements;
+        let model = &scenario.model;
+        let mut extras = Vec::new();
+        for (column, ty) in std::iter::once(&scheduler.entity).chain(&model.aggregates).enumerate() {
+            let ty = model.id_type(*ty);
+            let texts: Vec<Option<&str>> =
+                page.0.iter().map(|row| row.try_get(column)).try_collect().map_err(failure)?;
+            let ids = texts.into_iter().flatten().unique().map(|id| Value::parse(id, ty));
+            let ids: Vec<_> = ids.try_collect().map_err(|_| unreadable())?;
+            extras.push(Bound::array(model, ty.into(), ids.iter().map(Cell::Scalar)));
+        }
+        let stale_after = scheduler.reminders.as_ref().and_then(|reminders| reminders.stale_after);
+        let cutoff = stale_after.and_then(|age| now.checked_sub(age.as_micros().try_into().ok()?));
+        let cutoff = Value::Timestamp(instant(cutoff.unwrap_or(Micros::MIN).max(YEAR_ONE)));
+        extras.push(Bound::one(model, SqlType::Timestamptz, Cell::Scalar(&cutoff)));
+        let counted = self.execute(fire, now, &extras).await?;
+        Ok(counted.first().ok_or_else(unreadable)?.try_get::<i64, _>(0).map_err(failure)? as u64)
+    }
+
+    /// Begins a relay: a page of the outbox, and whether it is full. Its rows are gone at `commit`.
+    pub async fn take(&mut self) -> Result<(Vec<Posted>, bool)> {
+        self.send("BEGIN ISOLATION LEVEL READ COMMITTED", &[]).await?;
+        let rows = self.send(&self.statements.take, &[]).await?;
+        let posted = |row| {
+            let (id, item, reminder, due): (_, _, _, DateTime<Utc>) = FromRow::from_row(row)?;
+            Ok(Posted { id, firing: Firing { item, reminder, due: due.timestamp_micros() } })
+        };
+        let full = rows.len() >= self.statements.strategy.relay_page() as usize;
+        Ok((rows.iter().map(posted).try_collect().map_err(failure)?, full))
+    }
+
+    /// The earliest due time, if there is one up to `horizon`.
+    pub async fn next_due(&mut self, horizon: Micros) -> Result<Option<Micros>> {
+        Ok(self.due_times(&self.statements.next_due, horizon).await?.pop())
+    }
+
+    /// Every due time that is still to be met.
+    pub async fn all_due(&mut self) -> Result<Vec<Micros>> {
+        self.due_times(&self.statements.all_due, END_OF_9999).await
+    }
+
+    async fn due_times(&mut self, sql: &Sql, horizon: Micros) -> Result<Vec<Micros>> {
+        let rows = self.execute(sql, horizon.min(END_OF_9999), &[]).await?;
+        let due = |row: &PgRow| row.try_get(0).map(|due: DateTime<Utc>| due.timestamp_micros());
+        rows.iter().map(due).try_collect().map_err(failure)
+    }
+
+    /// Sends a notification that means nothing, to see whether listeners hear it.
+    pub async fn probe(&mut self) -> Result<()> {
+        let text = |text| Bound::one(&self.statements.scenario.model, SqlType::Text, Cell::Text(text));
+        self.send("SELECT pg_notify($1, $2)", &[text(self.channel), text(PROBE)]).await.map(drop)
+    }
+
+    pub async fn load_pending(&mut self, now: Micros) -> Result<Vec<Loaded>> {
+        let Statements { scenario, scheduler, pending, .. } = self.statements;
+        let (model, arguments) = (&scenario.model, Arguments { values: vec![], now: instant(now) });
+        let rows = self.send(&pending.sql, &pending.inputs.bind(model, &arguments, &[])).await?;
+        let loaded = |row: Vec<Value>| match <[Value; 2]>::try_from(row) {
+            Ok([value, root_id]) => Some(Loaded { ty: scheduler.entity, value, root_id }),
+            Err(row) => match &row[..] {
+                [Value::Int(aggregate), _, value] => Some(Loaded {
+                    ty: *model.aggregates.get(*aggregate as usize)?,
+                    value: close_gaps(value),
+                    root_id: value.id().clone(),
+                }),
+                _ => None,
+            },
+        };
+        let (rows, _) = pending.decoder.decode(model, &rows).ok_or_else(unreadable)?;
+        rows.into_iter().map(loaded).collect::<Option<_>>().ok_or_else(unreadable)
+    }
+
+    /// One commit. False if another writer changed the aggregate meanwhile, and nothing was saved.
+    pub async fn save(&mut self, loaded: &Loaded, outcome: &Outcome<'_>, now: Micros) -> Result<bool> {
+        let Statements { scenario, scheduler, saves, .. } = self.statements;
+        let model = &scenario.model;
+        let id = |ty: TypeId, id| Bound::one(model, model.id_type(ty).into(), Cell::Scalar(id));
+        let may_be_root = |ty: TypeId| loaded.ty == ty || model.aggregate_index(loaded.ty).is_none();
+        let roots = model
+            .aggregates
+            .iter()
+            .map(|ty| id(*ty, if may_be_root(*ty) { &loaded.root_id } else { &Value::Null }));
+        let position = Bound::one(model, SqlType::Int4, outcome.reminded.map_or(Cell::NULL, Cell::Int4));
+        let extras =
+            std::iter::once(id(scheduler.entity, outcome.id)).chain(roots).chain([position]).collect_vec();
+        let save = &saves[usize::from(outcome.overdue)][usize::from(outcome.reminded.is_some())];
+        Ok(!self.execute(save, now, &extras).await?.is_empty())
+    }
+
+    pub async fn meter(&mut self) -> Result<Meter> {
+        let read = sqlx::query_as(METER).bind(self.statements.tables());
+        let (buffers, wal_bytes) = read.fetch_one(&mut self.connection).await.map_err(failure)?;
+        Ok(Meter { statements: self.sent, buffers, wal_bytes })
+    }
+
+    pub async fn close(self) {
+        // Whatever became of the goodbye, the work is committed.
+        let _ = sqlx::Connection::close(self.connection).await;
+    }
+}

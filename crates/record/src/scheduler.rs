@@ -1,0 +1,312 @@
+//! `scheduler.json`: the whole of one `scheduler` run.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Environment, ScenarioInfo};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SchedulerRun {
+    pub format: u32,
+    pub scenario: ScenarioInfo,
+    /// The command that repeats the run, without credentials.
+    pub command: String,
+    /// RFC 3339, UTC.
+    pub started_at: String,
+    pub elapsed_s: f64,
+    /// A first look: little data, few crashes and short intervals.
+    pub quick: bool,
+    pub environment: Environment,
+    pub settings: Settings,
+    pub subject: Subject,
+    pub commits: CommitCosts,
+    pub results: Vec<Cell>,
+    /// What this run left out and why, one sentence each.
+    pub not_tested: Vec<String>,
+}
+
+impl SchedulerRun {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("records have only string keys") + "\n"
+    }
+}
+
+/// A way of working.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Style {
+    PollAll,
+    PollDue,
+    Notify,
+    Channel,
+}
+
+impl Style {
+    pub const ALL: [Style; 4] = [Style::PollAll, Style::PollDue, Style::Notify, Style::Channel];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Style::PollAll => "poll-all",
+            Style::PollDue => "poll-due",
+            Style::Notify => "notify",
+            Style::Channel => "channel",
+        }
+    }
+
+    /// Whether it claims what is due and writes an outbox, and so promises to lose nothing.
+    pub fn claims(self) -> bool {
+        self != Style::PollAll
+    }
+}
+
+impl fmt::Display for Style {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// How often a worker looks.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Intervals {
+    /// The period of `poll-all`, the slowest of `poll-due`, and the safety net of `notify`.
+    pub slow_ms: u64,
+    /// The fastest period of `poll-due`, and that of `notify` while its listener is broken.
+    pub fast_ms: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub intervals: Intervals,
+    /// Events and reminders in one claim.
+    pub batch: u32,
+    /// The numbers of workers that drain the backlog, ascending.
+    pub workers: Vec<usize>,
+    /// For each style and layout.
+    pub crashes: u32,
+    pub downtime_s: u64,
+    /// How long a worker waits for the database.
+    pub connect_limit_s: u64,
+}
+
+/// What the workers watched.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    pub entity: String,
+    pub aggregates: u64,
+    pub pending: u64,
+    pub pending_reminders: u64,
+    pub stale_after_s: Option<f64>,
+    /// Faults are injected into a smaller data set, with shorter intervals.
+    pub fault_aggregates: u64,
+    pub crash_intervals: Intervals,
+    pub listener_fault_intervals: Intervals,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CommitCosts {
+    /// One writer's commit of one small row, with and without waiting for the disk.
+    pub durable_us: f64,
+    pub unflushed_us: f64,
+    pub notify: Vec<NotifyCost>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct NotifyCost {
+    pub writers: usize,
+    pub silent_per_s: f64,
+    pub notifying_per_s: f64,
+}
+
+/// One style on one layout.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    pub style: Style,
+    pub layout: String,
+    pub tuned: bool,
+    pub lag_p50_ms: Option<f64>,
+    /// Withheld if too few fired.
+    pub lag_p99_ms: Option<f64>,
+    pub lag_max_ms: Option<f64>,
+    pub idle_statements_per_min: f64,
+    pub idle_buffers_per_min: f64,
+    pub idle_wal_bytes_per_min: f64,
+    /// By the fewest workers that were tried.
+    pub drained_per_s: f64,
+    /// Events and reminders, over all faults.
+    pub lost: u64,
+    pub duplicated: u64,
+    pub live: Live,
+    pub drains: Vec<Drain>,
+    /// A drain while one old transaction stayed open.
+    pub old_transaction: Option<Drain>,
+    pub catch_up: Option<CatchUp>,
+    pub faults: Vec<FaultTrial>,
+    pub statements: Vec<NamedSql>,
+}
+
+impl Cell {
+    /// The ledger's counts over everything that was done to it.
+    pub fn overall(&self) -> Tally {
+        let drains = self.drains.iter().chain(&self.old_transaction).map(|drain| drain.tally);
+        let rest =
+            self.catch_up.iter().map(|catch_up| catch_up.tally).chain([self.live.tally, self.under_faults()]);
+        drains.chain(rest).sum()
+    }
+
+    /// A claiming style may repeat a delivery, and do nothing else wrong.
+    pub fn breaks_its_promise(&self) -> bool {
+        let tally = self.overall();
+        self.style.claims() && tally.lost() + tally.claimed_twice + tally.unowed > 0
+    }
+
+    pub fn under_faults(&self) -> Tally {
+        self.faults.iter().map(|trial| trial.tally).sum()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NamedSql {
+    pub name: String,
+    pub sql: String,
+}
+
+/// A worker beside a producer, as time passes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Live {
+    pub writes: Writes,
+    pub lags: Vec<Lag>,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Writes {
+    pub created: u64,
+    pub moved: u64,
+    /// Settled by the application before they were due.
+    pub closed: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Lag {
+    /// From the producer's start.
+    pub due_ms: f64,
+    pub lag_ms: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Drain {
+    pub workers: usize,
+    pub seconds: f64,
+    pub per_s: f64,
+    /// Medians over the claims: the whole transaction, and its search in the last quarter of them.
+    pub claim_ms: Option<f64>,
+    pub late_search_ms: Option<f64>,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CatchUp {
+    /// From the worker's start to its last delivery.
+    pub seconds: f64,
+    /// Reminders that had gone stale during the downtime.
+    pub stale: u64,
+    pub tally: Tally,
+}
+
+/// Where a worker can be stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// It has loaded or locked something due.
+    Found,
+    /// It has sent a reminder and not yet marked it.
+    Reminded,
+    /// It has made its changes and not yet committed them.
+    Changed,
+    Committed,
+    /// It has read the outbox and delivered nothing yet.
+    Taken,
+    Delivered,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "name", content = "step", rename_all = "snake_case")]
+pub enum Fault {
+    Kill(Step),
+    /// The server crashes and recovers while the worker stands at this step.
+    Restart(Step),
+    ListenerCut,
+    /// The listener stays connected and hears nothing.
+    ListenerDeaf,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FaultTrial {
+    pub fault: Fault,
+    pub times: u32,
+    pub tally: Tally,
+    /// For a listener's fault.
+    pub recovery: Option<ListenerRecovery>,
+}
+
+/// Times from the fault.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ListenerRecovery {
+    pub noticed_ms: f64,
+    pub listening_ms: f64,
+    pub lag_max_ms: Option<f64>,
+}
+
+/// The ledger's counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub events: Counts,
+    pub reminders: Counts,
+    /// Delivered from more than one row of the outbox.
+    pub claimed_twice: u64,
+    pub stale_sent: u64,
+    /// Delivered early, or after being moved or settled.
+    pub unowed: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub owed: u64,
+    pub lost: u64,
+    /// Deliveries after the first.
+    pub duplicated: u64,
+}
+
+impl Tally {
+    pub fn lost(&self) -> u64 {
+        self.events.lost + self.reminders.lost
+    }
+
+    pub fn duplicated(&self) -> u64 {
+        self.events.duplicated + self.reminders.duplicated
+    }
+}
+
+impl std::ops::Add for Counts {
+    type Output = Counts;
+    fn add(self, other: Counts) -> Counts {
+        Counts {
+            owed: self.owed + other.owed,
+            lost: self.lost + other.lost,
+            duplicated: self.duplicated + other.duplicated,
+        }
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Tally>>(tallies: I) -> Tally {
+        tallies.fold(Tally::default(), |sum, tally| Tally {
+            events: sum.events + tally.events,
+            reminders: sum.reminders + tally.reminders,
+            claimed_twice: sum.claimed_twice + tally.claimed_twice,
+            stale_sent: sum.stale_sent + tally.stale_sent,
+            unowed: sum.unowed + tally.unowed,
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! The first screen's sentences, for the report and the terminal alike.
+
+use itertools::Itertools;
+use persistbench_record::scheduler::{Cell, Fault, SchedulerRun, Style, Tally};
+
+use super::{named, period_ms, whole};
+use crate::markup::{Markup, listed};
+use crate::numbers::{count, counted, ms, times};
+
+pub fn setting(run: &SchedulerRun, markup: Markup) -> String {
+    let (subject, intervals) = (&run.subject, run.settings.intervals);
+    let reminders = match subject.pending_reminders {
+        0 => String::new(),
+        pending => format!(" with {}", counted(pending as f64, "reminder")),
+    };
+    let mut sentences = vec![format!(
+        "Workers watched {} pending {}{reminders} in {}, on {}. The slow interval was {} and the fast one {}.",
+        whole(subject.pending),
+        markup.name(&subject.entity),
+        counted(subject.aggregates as f64, "aggregate"),
+        markup.name(&run.environment.server.version),
+        period_ms(intervals.slow_ms),
+        period_ms(intervals.fast_ms),
+    )];
+    if run.quick {
+        sentences.push(
+            markup.strong("This is a quick run: a poller's lag and idle cost follow from those intervals."),
+        );
+    }
+    if !run.environment.optimised_build {
+        sentences.push(markup.strong("This is a debug build, whose times mean little."));
+    }
+    sentences.join(" ")
+}
+
+pub fn all(run: &SchedulerRun, markup: Markup) -> Vec<String> {
+    let broken = run.results.iter().filter(|cell| cell.breaks_its_promise()).map(|cell| {
+        let tally = cell.overall();
+        markup.strong(&format!(
+            "{} broke its promise: {} lost, {} claimed twice, {} delivered though not owed.",
+            named(cell, markup),
+            whole(tally.lost()),
+            whole(tally.claimed_twice),
+            whole(tally.unowed)
+        ))
+    });
+    let against_first_attempt =
+        run.results.iter().filter(|cell| !cell.style.claims()).filter_map(|baseline| {
+            let rivals =
+                run.results.iter().filter(|cell| cell.layout == baseline.layout && cell.style.claims());
+            // `channel` hears only its own process, so it is not the general answer.
+            Some(compared(
+                rivals.min_by_key(|cell| (cell.style != Style::Notify, cell.style))?,
+                baseline,
+                markup,
+            ))
+        });
+    let styles = run.results.iter().map(|cell| cell.style).sorted().dedup();
+    let reliability = styles.map(|style| under_faults(run, style, markup));
+    let rest = [across_layouts(run, markup), Some(commits(run))];
+    broken.chain(against_first_attempt).chain(reliability).chain(rest.into_iter().flatten()).collect()
+}
+
+/// Such as "5 ms against 500 (1/100)".
+fn against(own: f64, other: f64, unit: &str) -> String {
+    let ratio = match own / other {
+        _ if own <= 0.0 || other <= 0.0 => String::new(),
+        ratio if ratio < 0.5 => format!(" (1/{})", count(ratio.recip())),
+        ratio => format!(" ({})", times(ratio)),
+    };
+    format!("{} {unit} against {}{ratio}", count(own), count(other))
+}
+
+fn compared(cell: &Cell, baseline: &Cell, markup: Markup) -> String {
+    let lag = cell
+        .lag_p99_ms
+        .zip(baseline.lag_p99_ms)
+        .map(|(own, other)| format!("had a p99 lag of {}", against(own, other, "ms")));
+    let idle = format!(
+        "read {} while idle",
+        against(cell.idle_buffers_per_min, baseline.idle_buffers_per_min, "buffers a minute")
+    );
+    let drain = format!("drained {}", against(cell.drained_per_s, baseline.drained_per_s, "events a second"));
+    let lead = format!("{} against {}:", named(cell, markup), markup.name(baseline.style));
+    format!("{} it {}.", markup.strong(&lead), listed(lag.into_iter().chain([idle, drain])))
+}
+
+fn under_faults(run: &SchedulerRun, style: Style, markup: Markup) -> String {
+    let cells = || run.results.iter().filter(|cell| cell.style == style);
+    let trials = || cells().flat_map(|cell| &cell.faults);
+    let faults = |kills: bool| -> u32 {
+        trials().filter(|trial| matches!(trial.fault, Fault::Kill(_)) == kills).map(|trial| trial.times).sum()
+    };
+    let tally: Tally = trials().map(|trial| trial.tally).sum();
+    let kinds = [(tally.events, "event"), (tally.reminders, "reminder")];
+    let outcomes = kinds.into_iter().filter_map(|(counts, noun)| {
+        Some(format!(
+            "of {} it lost {} and repeated {} ({})",
+            counted(counts.owed as f64, noun),
+            whole(counts.lost),
+            whole(counts.duplicated),
+            super::faults::guarantee(counts)?
+        ))
+    });
+    format!(
+        "{} in {} and {} on {}: {}.",
+        markup.strong(&markup.name(style)),
+        counted(faults(true).into(), "kill"),
+        counted(faults(false).into(), "other fault"),
+        markup.names(cells().map(|cell| &cell.layout)),
+        outcomes.format("; ")
+    )
+}
+
+fn across_layouts(run: &SchedulerRun, markup: Markup) -> Option<String> {
+    let by_style = run.results.iter().filter(|cell| cell.style.claims()).into_group_map_by(|cell| cell.style);
+    let (style, cells) =
+        by_style.into_iter().max_by_key(|(style, cells)| (cells.len(), *style == Style::Notify, *style))?;
+    let figures = cells.iter().map(|cell| {
+        let lag =
+            cell.lag_p99_ms.map_or(String::new(), |lag| format!(", with a p99 lag of {} ms,", count(lag)));
+        format!("{} a second{lag} on {}", count(cell.drained_per_s), markup.name(&cell.layout))
+    });
+    (cells.len() > 1).then(|| {
+        format!("{} {} drained {}.", markup.strong("By layout:"), markup.name(style), figures.format("; "))
+    })
+}
+
+fn commits(run: &SchedulerRun) -> String {
+    let commits = &run.commits;
+    format!(
+        "A commit here takes {} ms, of which {} ms is the wait for the disk (fsync). A slower disk costs a \
+         commit per item more than it costs a commit per batch.",
+        ms(commits.durable_us),
+        ms((commits.durable_us - commits.unflushed_us).max(0.0))
+    )
+}

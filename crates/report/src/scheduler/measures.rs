@@ -1,0 +1,137 @@
+//! The measurements, a section each.
+
+use persistbench_record::scheduler::SchedulerRun;
+
+use super::{by_cell, period, whole};
+use crate::markdown::{Page, Table};
+use crate::numbers::{bytes, count, times};
+
+pub fn write(page: &mut Page, run: &SchedulerRun) {
+    lag(page, run);
+    idle(page, run);
+    backlog(page, run);
+    catch_up(page, run);
+    old_transaction(page, run);
+    notify_cost(page, run);
+}
+
+fn lag(page: &mut Page, run: &SchedulerRun) {
+    page.heading(2, "Lag");
+    page.block(
+        "One worker with no backlog, beside a producer that creates items, moves them and settles them before \
+         they are due. Lag runs from the due time until the ledger has the delivery. \"Not owed\" counts \
+         deliveries that came early, or for something that had been moved or settled.",
+    );
+    page.table(
+        by_cell(&run.results, |cell| cell)
+            .figures("Created", |cell| whole(cell.live.writes.created))
+            .figures("Moved", |cell| whole(cell.live.writes.moved))
+            .figures("Settled", |cell| whole(cell.live.writes.closed))
+            .figures("Fired", |cell| whole(cell.live.lags.len() as u64))
+            .figures("p50, ms", |cell| cell.lag_p50_ms.map(count))
+            .figures("p99, ms", |cell| cell.lag_p99_ms.map(count))
+            .figures("Max, ms", |cell| cell.lag_max_ms.map(count))
+            .figures("Lost", |cell| whole(cell.live.tally.lost()))
+            .figures("Not owed", |cell| whole(cell.live.tally.unowed)),
+    );
+}
+
+fn idle(page: &mut Page, run: &SchedulerRun) {
+    page.heading(2, "Idle cost");
+    page.block(
+        "One worker with nothing due, over one whole cycle at its slowest pace, scaled to a minute. Statements \
+         include BEGIN and COMMIT. Buffers are those of the layout's tables and indexes and of the outbox.",
+    );
+    page.table(
+        by_cell(&run.results, |cell| cell)
+            .figures("Statements a minute", |cell| count(cell.idle_statements_per_min))
+            .figures("Buffers a minute", |cell| count(cell.idle_buffers_per_min))
+            .figures("WAL a minute", |cell| bytes(cell.idle_wal_bytes_per_min)),
+    );
+}
+
+fn backlog(page: &mut Page, run: &SchedulerRun) {
+    page.heading(2, "Draining a backlog");
+    page.block(format!(
+        "Every event is overdue as the workers start, and no reminder is left. The time runs from the first \
+         connection to the last delivery. A claim takes up to {}. Workers share this machine's {} with the \
+         server, unless that runs elsewhere.",
+        whole(run.settings.batch.into()),
+        crate::numbers::counted(run.environment.cores as f64, "core")
+    ));
+    let drains = run.results.iter().flat_map(|cell| cell.drains.iter().map(move |drain| (cell, drain)));
+    page.table(
+        by_cell(drains, |(cell, _)| cell)
+            .figures("Workers", |(_, drain)| whole(drain.workers as u64))
+            .figures("Events", |(_, drain)| whole(drain.tally.events.owed))
+            .figures("A second", |(_, drain)| count(drain.per_s))
+            .figures("Claim p50, ms", |(_, drain)| drain.claim_ms.map(count))
+            .figures("Lost", |(_, drain)| whole(drain.tally.lost()))
+            .figures("Repeated", |(_, drain)| whole(drain.tally.duplicated()))
+            .figures("Claimed twice", |(cell, drain)| {
+                cell.style.claims().then(|| whole(drain.tally.claimed_twice))
+            }),
+    );
+}
+
+fn catch_up(page: &mut Page, run: &SchedulerRun) {
+    page.heading(2, "Catching up after downtime");
+    let stale = run.subject.stale_after_s.map(|age| format!(" A reminder is stale after {}.", period(age)));
+    page.block(format!(
+        "One worker starts {} after the first thing came due.{}",
+        period(run.settings.downtime_s as f64),
+        stale.unwrap_or_default()
+    ));
+    let (reminds, expires) = (run.subject.pending_reminders > 0, run.subject.stale_after_s.is_some());
+    page.table(
+        by_cell(run.results.iter().filter_map(|cell| Some((cell, cell.catch_up.as_ref()?))), |(cell, _)| {
+            cell
+        })
+        .figures("Events", |(_, caught)| whole(caught.tally.events.owed))
+        .figures("Fresh reminders", |(_, caught)| reminds.then(|| whole(caught.tally.reminders.owed)))
+        .figures("Stale reminders", |(_, caught)| expires.then(|| whole(caught.stale)))
+        .figures("Caught up in, s", |(_, caught)| count(caught.seconds))
+        .figures("Stale ones sent", |(_, caught)| expires.then(|| whole(caught.tally.stale_sent)))
+        .figures("Lost", |(_, caught)| whole(caught.tally.lost())),
+    );
+}
+
+fn old_transaction(page: &mut Page, run: &SchedulerRun) {
+    let pairs = run
+        .results
+        .iter()
+        .filter_map(|cell| Some((cell, cell.drains.first()?, cell.old_transaction.as_ref()?)));
+    if pairs.clone().next().is_none() {
+        return;
+    }
+    page.heading(2, "With one old transaction open");
+    page.block(
+        "The same drain, while a snapshot from before it stays open. Settled rows then stay in the indexes, and \
+         every search steps over them. Searches are the median of the last quarter of the claims.",
+    );
+    page.table(
+        by_cell(pairs, |(cell, ..)| cell)
+            .figures("Search, ms", |(_, usual, _)| usual.late_search_ms.map(count))
+            .figures("With it, ms", |(.., held)| held.late_search_ms.map(count))
+            .figures("Ratio", |(_, usual, held)| Some(times(held.late_search_ms? / usual.late_search_ms?)))
+            .figures("Claim p50, ms", |(_, usual, _)| usual.claim_ms.map(count))
+            .figures("With it, ms", |(.., held)| held.claim_ms.map(count))
+            .figures("Drained a second", |(_, usual, _)| count(usual.per_s))
+            .figures("With it", |(.., held)| count(held.per_s)),
+    );
+}
+
+fn notify_cost(page: &mut Page, run: &SchedulerRun) {
+    page.heading(2, "What NOTIFY costs writers");
+    page.block(
+        "Writers commit one small row at a time while one session listens. A commit that notifies holds a \
+         server-wide lock until it is on disk, so such commits cannot share a flush.",
+    );
+    page.table(
+        Table::of(&run.commits.notify)
+            .figures("Writers", |cost| whole(cost.writers as u64))
+            .figures("Commits a second", |cost| count(cost.silent_per_s))
+            .figures("With NOTIFY", |cost| count(cost.notifying_per_s))
+            .figures("Ratio", |cost| times(cost.notifying_per_s / cost.silent_per_s)),
+    );
+}

@@ -1,0 +1,57 @@
+//! The SQL that ran, how the figures were taken, and what they leave out.
+
+use itertools::Itertools;
+use persistbench_record::scheduler::SchedulerRun;
+
+use crate::markdown::{Page, Table};
+use crate::markup::{code, text};
+use crate::sections::machine;
+
+pub fn write(page: &mut Page, run: &SchedulerRun) {
+    page.heading(2, "Statements");
+    for cell in run.results.iter().unique_by(|cell| (&cell.layout, cell.tuned)) {
+        let sharing =
+            run.results.iter().filter(|other| other.layout == cell.layout && other.tuned == cell.tuned);
+        let form = if cell.tuned { "tuned" } else { "untuned" };
+        page.details(
+            &format!("{}, {form}: {}", cell.layout, sharing.map(|cell| cell.style).join(", ")),
+            |page| {
+                for statement in &cell.statements {
+                    page.block(text(&statement.name));
+                    page.code("sql", &format!("{};", statement.sql));
+                }
+            },
+        );
+    }
+
+    page.heading(2, "Method");
+    page.bullets([
+        format!(
+            "**Time.** Seed {}. The clock starts at {} and runs in real time; a backlog is made by setting it forward. \
+             What was due within the first hour is moved beyond it, so that every experiment starts with nothing due.",
+            run.scenario.seed,
+            text(&run.scenario.now)
+        ),
+        "**Layouts.** `poll-all` runs with keys and owner links only. The other styles add indexes on what is due, \
+         and their sessions turn `enable_seqscan` and `enable_bitmapscan` off. Every worker uses generic plans."
+            .into(),
+        "**Single runs.** Each figure comes from one trial, on data that was restored and vacuumed before it. \
+         Small differences between them mean nothing."
+            .into(),
+    ]);
+    page.heading(2, "Environment");
+    page.bullets(machine(&run.environment, &run.started_at, run.elapsed_s));
+    page.table(
+        Table::of(&run.environment.server.settings)
+            .words("Setting", |setting| code(&setting.name))
+            .words("Value", |setting| text(&setting.value)),
+    );
+    page.heading(2, "Not tested");
+    let always = [
+        "A broker: delivery ends at the ledger and takes no time. Consumers of an at-least-once style must tolerate repeats.",
+        "Loss of power or of the network: the faults end processes and connections.",
+    ];
+    page.bullets(always.into_iter().chain(run.not_tested.iter().map(String::as_str)).map(text));
+    page.heading(2, "Repeat this run");
+    page.code("sh", &run.command);
+}

@@ -1,0 +1,81 @@
+//! `scheduler.md`: what each way of working costs and loses.
+
+mod faults;
+mod findings;
+mod measures;
+mod method;
+mod parts;
+
+use itertools::Itertools;
+use persistbench_record::scheduler::{Cell, SchedulerRun};
+
+use crate::OutputFile;
+use crate::charts::lag;
+use crate::markdown::{Page, Table};
+use crate::markup::{Markup, code, text};
+use crate::numbers::count;
+
+/// `scheduler.md`, followed by the chart that it links to.
+pub fn render(run: &SchedulerRun) -> Vec<OutputFile> {
+    let mut page = Page::default();
+    page.heading(
+        1,
+        &format!("Scheduler lab: {}", text(run.scenario.title.as_ref().unwrap_or(&run.scenario.name))),
+    );
+    page.block(findings::setting(run, Markup::Markdown));
+    page.bullets(findings::all(run, Markup::Markdown));
+    page.table(
+        by_cell(&run.results, |cell| cell)
+            .figures("Lag p50, ms", |cell| cell.lag_p50_ms.map(count))
+            .figures("Lag p99, ms", |cell| cell.lag_p99_ms.map(count))
+            .figures("Idle buffers a minute", |cell| count(cell.idle_buffers_per_min))
+            .figures("Drained a second", |cell| count(cell.drained_per_s))
+            .words("Events under faults", |cell| {
+                faults::guarantee(cell.under_faults().events).map(String::from)
+            })
+            .words("Reminders under faults", |cell| {
+                faults::guarantee(cell.under_faults().reminders).map(String::from)
+            }),
+    );
+    if run.results.iter().any(|cell| !cell.live.lags.is_empty()) {
+        let title = "Lag from due time to delivery, ms";
+        page.chart("scheduler-lag", title, lag::draw(title, &run.results));
+    }
+    measures::write(&mut page, run);
+    faults::write(&mut page, run);
+    parts::write(&mut page, run);
+    method::write(&mut page, run);
+    let mut files = page.into_files();
+    files[0].path = "scheduler.md".into();
+    files
+}
+
+/// The findings, as plain text.
+pub fn terminal_summary(run: &SchedulerRun) -> String {
+    let findings = findings::all(run, Markup::Plain).into_iter().map(|finding| format!("- {finding}"));
+    format!("{}\n\n{}", findings::setting(run, Markup::Plain), findings.format("\n"))
+}
+
+/// A table whose first columns say which style and layout a row is about.
+fn by_cell<R>(rows: impl IntoIterator<Item = R>, cell: impl Fn(&R) -> &Cell) -> Table<R> {
+    Table::of(rows).words("Style", |row| code(cell(row).style)).words("Layout", |row| code(&cell(row).layout))
+}
+
+fn named(cell: &Cell, markup: Markup) -> String {
+    format!("{} on {}", markup.name(cell.style), markup.name(&cell.layout))
+}
+
+fn whole(number: u64) -> String {
+    count(number as f64)
+}
+
+/// In the largest unit that it fills.
+fn period(seconds: f64) -> String {
+    let units = [(3600.0, "h"), (60.0, "min"), (1.0, "s")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((0.001, "ms"));
+    format!("{} {unit}", count(seconds / size))
+}
+
+fn period_ms(ms: u64) -> String {
+    period(ms as f64 / 1000.0)
+}
