@@ -9,7 +9,8 @@ use persistbench_store::Result;
 use crate::stock::Piece;
 use crate::{Crew, Stage};
 
-const PAUSE: Micros = 16_000;
+/// From one write to the next. A producer that falls behind makes all its writes, and takes longer.
+const PAUSE: Micros = 10_000;
 /// What is written comes due between one and two of these later.
 const LEAD: Micros = 150_000;
 
@@ -46,11 +47,8 @@ impl Stage<'_> {
         let mut unused = (0..stock.pieces.len()).sorted_by_key(|index| mix(seed, *index as u64));
         let mut produced = Produced { writes: Writes::default(), last_due: started };
         let mut previous: Option<Piece> = None;
-        for (turn, act) in (0..).zip(SCRIPT.into_iter().cycle()) {
+        for (turn, act) in (0..duration / PAUSE).zip(SCRIPT.into_iter().cycle()) {
             crew.brief.clock.sleep_until(started + turn * PAUSE).await;
-            if crew.now() >= started + duration {
-                break;
-            }
             let random = mix(seed, turn as u64);
             let writes = &mut produced.writes;
             let replaced = previous.take().filter(|_| matches!(act, Act::Postpone | Act::Close));

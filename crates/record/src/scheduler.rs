@@ -82,7 +82,7 @@ pub struct Settings {
     pub batch: u32,
     /// The numbers of workers that drain the backlog, ascending.
     pub workers: Vec<usize>,
-    /// For each style and layout.
+    /// For each style and layout. `poll-all` may have had fewer.
     pub crashes: u32,
     pub downtime_s: u64,
     /// How long a worker waits for the database.

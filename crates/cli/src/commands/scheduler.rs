@@ -75,13 +75,13 @@ pub struct Args {
     /// The fastest period of poll-due, and that of notify while it cannot listen [default: 250ms]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     fast_interval: Option<u64>,
-    /// Events and reminders in one claim [default: 100]
+    /// Events and reminders in one claim [default: 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     batch: Option<u32>,
     /// The numbers of workers to drain the backlog with, up to 32 [default: 1,2,4,8]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..=32))]
     workers: Vec<u8>,
-    /// How often to kill the worker, for each style and layout [default: 200]
+    /// How often to kill the worker, for each style and layout; poll-all at most 40 times [default: 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     crashes: Option<u32>,
     /// How long no worker ran before the catch-up; it is simulated, not waited for [default: 1day]
@@ -209,7 +209,7 @@ fn settings(args: &Args, defaults: &Defaults) -> Result<Settings> {
     let workers = if args.workers.is_empty() { defaults.workers } else { &args.workers };
     Ok(Settings {
         intervals: Intervals { slow_ms, fast_ms },
-        batch: args.batch.unwrap_or(100),
+        batch: args.batch.unwrap_or(200),
         workers: workers.iter().copied().map(usize::from).sorted().dedup().collect(),
         crashes: args.crashes.unwrap_or(defaults.crashes),
         downtime_s: args.downtime.unwrap_or(86_400),

@@ -59,6 +59,11 @@ fn a_run_survives_every_fault_and_reports_beside_other_files() {
     assert!(page.contains("at-most-once") && page.contains("The slow interval was 100 ms"));
     assert!(folder.path().join("charts/scheduler-lag.svg").is_file());
     assert_eq!(std::fs::read_to_string(folder.path().join("report.md")).unwrap(), "bench");
+
+    let mut doctored = run.clone();
+    doctored.results[1].drains[0].tally.claimed_twice = 1;
+    assert!(doctored.results[1].breaks_its_promise() && !page.contains("broke its promise"));
+    assert!(persistbench_report::scheduler::render(&doctored)[0].contents.contains("broke its promise"));
 }
 
 #[tokio::test]

@@ -12,6 +12,8 @@ use crate::{Crew, Hold, Note, Order, Stage, WorkerCommand};
 /// What is lost does not depend on how often a worker looks, and hundreds of crashes must not wait.
 pub(crate) const CRASH_INTERVALS: Intervals = Intervals { slow_ms: 20, fast_ms: 5 };
 pub(crate) const LISTENER_FAULT_INTERVALS: Intervals = Intervals { slow_ms: 500, fast_ms: 25 };
+/// `poll-all` promises nothing, and shows what it loses the first time at each step.
+const MOST_CRASHES_OF_POLL_ALL: u32 = 40;
 /// Of events, and again of reminders, in one round.
 const MOST_AGGREGATES: u64 = 3;
 
@@ -55,7 +57,10 @@ impl Stage<'_> {
         self.set_scene(&[]).await?;
         let (steps, mut crew) = (self.steps(), self.crew(self.stock.start, CRASH_INTERVALS));
         let mut times = vec![0; steps.len()];
-        for (round, (group, step)) in (0..self.settings.crashes).zip(steps.iter().enumerate().cycle()) {
+        let most = if self.style.claims() { u32::MAX } else { MOST_CRASHES_OF_POLL_ALL };
+        for (round, (group, step)) in
+            (0..self.settings.crashes.min(most)).zip(steps.iter().enumerate().cycle())
+        {
             (crew.brief.hold, crew.ledger.group) = (Some(Hold::AfterRecovery(*step)), group);
             crew.start_process(command)?;
             self.lead_to_step(&mut crew, round.into()).await?;

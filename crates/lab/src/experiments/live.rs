@@ -7,8 +7,8 @@ use persistbench_store::{Result, StoreError};
 use crate::clock::{as_ms, from_ms};
 use crate::{Note, Stage};
 
-/// The producer runs for two slow intervals, and long enough for a 99th percentile.
-const SHORTEST_PRODUCTION: i64 = 3 * SECOND;
+/// The producer runs for one slow interval, and long enough for a 99th percentile.
+const SHORTEST_PRODUCTION: i64 = 2 * SECOND;
 
 /// A minute's cost.
 pub(crate) struct Idle {
@@ -55,7 +55,7 @@ impl Stage<'_> {
         let mut crew = self.crew(self.stock.start, self.settings.intervals);
         crew.start_thread()?;
         let started = crew.until_caught_up().await?;
-        let duration = SHORTEST_PRODUCTION.max(2 * from_ms(self.settings.intervals.slow_ms));
+        let duration = SHORTEST_PRODUCTION.max(from_ms(self.settings.intervals.slow_ms));
         let produced = self.produce(&mut crew, duration).await?;
         crew.settle(produced.last_due).await?;
         crew.stop().await?;

@@ -7,7 +7,7 @@ use super::Worker;
 
 impl Worker<'_> {
     pub(super) async fn poll_due(&mut self, desk: &mut Desk<'_>) -> Result<()> {
-        let mut pause = 0;
+        let mut pause = if self.brief.metered { self.slow() } else { 0 };
         while !self.is_stopping() {
             let pass = self.pass(desk).await?;
             pause = if pass.worked { self.fast() } else { (2 * pause).max(self.fast()).min(self.slow()) };

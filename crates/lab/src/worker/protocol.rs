@@ -16,7 +16,7 @@ pub struct Brief {
     pub connect_limit: Duration,
     pub clock: Clock,
     pub hold: Option<Hold>,
-    /// Whether it reads the meter when it rests.
+    /// For measuring idle cost: it starts at its slowest pace, and reads the meter when it rests.
     pub metered: bool,
 }
 
