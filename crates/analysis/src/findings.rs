@@ -86,8 +86,11 @@ pub fn layouts_planned_alike<'a>(view: &TrialView<'a>) -> Vec<Vec<&'a LayoutKey>
 }
 
 fn discarding_scans(measurement: &Measurement) -> Option<Finding<'_>> {
-    let discards =
-        |step: &&PlanNode| is_scan(step) && rows_read(step) >= FEW_ROWS.max(4.0 * total_rows(step));
+    // The server rounds rows for each loop, which says nothing about a step that handles one or two.
+    let is_exact = |step: &PlanNode| step.loops <= 1.0 || step.rows + step.rows_removed >= 20.0;
+    let discards = |step: &&PlanNode| {
+        is_scan(step) && is_exact(step) && rows_read(step) >= FEW_ROWS.max(4.0 * total_rows(step))
+    };
     let scans = steps(measurement).filter(discards).collect_vec();
     let [read, kept] = [rows_read, total_rows].map(|rows| scans.iter().copied().map(rows).sum());
     (!scans.is_empty()).then_some(Finding::DiscardingScans { scans, read, kept })

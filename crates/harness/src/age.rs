@@ -73,14 +73,7 @@ pub(crate) async fn age(
             }
             progress.advance(cases.len() as u64);
         }
-        for touched in hand.cases.iter().flat_map(|case| &case.touched) {
-            dataset.amend(
-                touched.key.aggregate,
-                touched.key.id.clone(),
-                touched.before.is_some(),
-                touched.after.clone(),
-            );
-        }
+        hand.cases.iter().for_each(|case| case.amend(dataset));
         dataset.retire_serials(survey.serials);
         done += hand.cases.len() as u64;
     }

@@ -202,6 +202,13 @@ impl Case {
         self.rows.len() as u64 + self.changed
     }
 
+    /// Makes the dataset what the stores hold once this write is left to stand.
+    pub fn amend(&self, dataset: &mut Dataset) {
+        for Touched { key, before, after, .. } in &self.touched {
+            dataset.amend(key.aggregate, key.id.clone(), before.is_some(), after.clone());
+        }
+    }
+
     fn expect(
         &mut self,
         write: &Write,

@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use persistbench_model::{Action, Operation};
+use persistbench_model::{Action, Dataset, Operation};
+use persistbench_store::TrialCost;
 
 /// The fewest samples from which a p95 is given.
 const SAMPLES_FOR_A_BUDGET: usize = persistbench_analysis::FEWEST_FOR_P95;
@@ -23,8 +24,8 @@ pub struct Effort {
     /// What one pass over the cases should take in the search for indexes, and how many follow the first.
     pub(crate) probe_pass: Duration,
     pub(crate) probe_passes: usize,
-    /// The search's scratch copies hold a fifth of the aggregates, but at least this many.
-    smallest_sample: u64,
+    /// The size, as JSON, of the search's scratch copies of documents.
+    sample_bytes: u64,
 }
 
 pub(crate) struct Schedule {
@@ -43,7 +44,7 @@ impl Effort {
         counted: 24,
         probe_pass: Duration::from_millis(20),
         probe_passes: 2,
-        smallest_sample: 10_000,
+        sample_bytes: 24 << 20,
     };
 
     pub const QUICK: Effort = Effort {
@@ -55,7 +56,7 @@ impl Effort {
         counted: 6,
         probe_pass: Duration::from_millis(4),
         probe_passes: 2,
-        smallest_sample: 2_000,
+        sample_bytes: 2 << 20,
     };
 
     /// Enough that no write meets the same target twice.
@@ -63,8 +64,12 @@ impl Effort {
         self.most_rounds * self.longest_turn(operation) + 3 * self.counted
     }
 
-    pub(crate) fn search_sample(&self, aggregates: u64) -> u64 {
-        (aggregates / 5).clamp(self.smallest_sample, 100_000).min(aggregates)
+    /// The aggregates in the search's scratch copies. The nearer the full size, the surer the plans.
+    pub(crate) fn search_sample(&self, dataset: &Dataset, trials: TrialCost) -> u64 {
+        let bytes = self.sample_bytes * if trials == TrialCost::Low { 8 } else { 1 };
+        let affordable =
+            (dataset.total() as f64 * bytes as f64 / dataset.expected_bytes().max(1) as f64) as u64;
+        affordable.max(dataset.total() / 20).clamp(1000, 200_000).min(dataset.total())
     }
 
     fn longest_turn(&self, operation: &Operation) -> usize {
@@ -90,6 +95,10 @@ impl Effort {
                 pace = *pilot;
             }
             turns[index] = (self.turn.div_duration_f64(pace) as usize).clamp(1, self.longest_turn(operation));
+            // What one execution costs may depend greatly on its parameters.
+            if !operation.parameters.is_empty() && pace < 3 * self.turn {
+                turns[index] = turns[index].max(3);
+            }
         }
         let round: Duration = pilots.iter().zip(&turns).map(|(pilot, turn)| *pilot * *turn as u32).sum();
         let rounds =

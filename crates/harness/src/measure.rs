@@ -159,8 +159,9 @@ impl Lane<'_> {
         for case in cases {
             // The first execution also pays for preparing, so it alone must be clearly slow.
             let slow = latencies
-                .last()
-                .is_some_and(|last| effort.is_slow(*last / if latencies.len() == 1 { 5 } else { 1 }));
+                .iter()
+                .min()
+                .is_some_and(|best| effort.is_slow(*best / if latencies.len() == 1 { 5 } else { 1 }));
             if slow {
                 self.referee.plan(case).await?;
             } else {
@@ -206,16 +207,14 @@ impl Lane<'_> {
             median(&rounds.iter().flat_map(Round::latencies_us).collect_vec()).unwrap_or(0.0);
         measurement.wait_p50_us =
             median(&rounds.iter().flat_map(|round| round.wait_us.clone()).collect_vec()).unwrap_or(0.0);
+        // It comes from other executions, and is shown as a part of these.
+        measurement.commit_us = measurement.commit_us.map(|commit| commit.min(measurement.wait_p50_us));
         measurement.indexes_used = indexes_used(&measurement.statements);
         Ok(Outcome::Measured(Box::new(measurement)))
     }
 }
 
-pub(crate) fn record_counts(
-    measurement: &mut Measurement,
-    counted: &[(Execution, Counters)],
-    is_write: bool,
-) {
+fn record_counts(measurement: &mut Measurement, counted: &[(Execution, Counters)], is_write: bool) {
     let mean = |of: fn(&Execution, &Counters) -> u64| {
         counted.iter().map(|(execution, counters)| of(execution, counters)).sum::<u64>() as f64
             / counted.len().max(1) as f64

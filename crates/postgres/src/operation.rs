@@ -4,6 +4,8 @@ use persistbench_model::{
     Action, Anchor, Change, CompareOp, Expr, ExprKind, Model, Operation, Path, Query, SqlPiece, Via,
 };
 
+use persistbench_record::Coupling;
+
 use crate::compile::{Compiler, Holding, Input, Inputs, Reading, Spelling};
 use crate::layout::Remedy;
 use crate::mapping::Mapping;
@@ -28,6 +30,8 @@ pub(crate) struct OwnStatement {
     pub sql: String,
     pub inputs: Inputs,
     pub query: Box<Query>,
+    /// That of our own statement for the query, which reads the same fields.
+    pub coupling: Coupling,
 }
 
 /// Whether a query's condition names one aggregate by its id.
@@ -53,6 +57,9 @@ impl OwnStatement {
             sql: pieces.iter().map(piece).collect(),
             inputs: compiler.finish().0,
             query: Box::new(query.clone()),
+            coupling: Compiler::new(compiler.model, compiler.mapping, compiler.spelling)
+                .query(query)
+                .coupling,
         }
     }
 }

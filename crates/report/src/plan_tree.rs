@@ -31,8 +31,11 @@ fn push_siblings<'a>(lines: &mut Vec<String>, steps: impl Iterator<Item = &'a Pl
         let shown = if alike.len() == 2 && alike[0].children.is_empty() { 2 } else { 1 };
         for step in &alike[..shown] {
             let target = step.index.as_ref().or(step.relation.as_ref());
-            let label =
-                format!("{indent}{}{}", step.kind, target.map(|name| format!(" {name}")).unwrap_or_default());
+            let label = format!(
+                "{indent}{}{}",
+                step.kind,
+                target.map(|name| format!(" {}", without_layout(name))).unwrap_or_default()
+            );
             let rows = if step.loops > 0.0 { count(total_rows(step).round()) } else { "not run".into() };
             lines.push(format!("{:LABEL_CHARS$} {rows:>7}", clipped(&label, LABEL_CHARS)));
             push_siblings(lines, step.children.iter(), depth + 1);
@@ -41,6 +44,11 @@ fn push_siblings<'a>(lines: &mut Vec<String>, steps: impl Iterator<Item = &'a Pl
             lines.push(format!("{indent}+ {} more like it", alike.len() - shown));
         }
     }
+}
+
+/// The panel's heading already names the layout.
+fn without_layout(relation: &str) -> &str {
+    relation.split_once("__").map_or(relation, |(_, own)| own)
 }
 
 /// Plain text.

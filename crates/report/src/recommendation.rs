@@ -50,6 +50,7 @@ impl Words<'_, '_> {
         let mut sentences = Vec::new();
         if let Some(first) = ranking.placings.first() {
             sentences.extend(self.separators(ranking));
+            sentences.extend(self.price(ranking));
             sentences.extend(self.as_shipped(ranking, first));
             sentences.extend(self.load(ranking, first));
         }
@@ -127,6 +128,24 @@ impl Words<'_, '_> {
             self.markup.name(&operation.name),
             ms(excess)
         ))
+    }
+
+    /// What a clear winner pays for its lead, where that is at least twice another layout's WAL.
+    fn price(&self, ranking: &Ranking) -> Option<String> {
+        let wal = |placing: &Placing| {
+            Footprint::of(&self.judged.main, &ranking.workload, placing.key).wal_bytes_per_day
+        };
+        let [pick] = ranking.leaders()[..] else { return None };
+        let others = ranking.placings.iter().filter_map(|placing| Some((placing.key, wal(placing)?)));
+        let ((lightest, least), own) = (others.min_by(|a, b| a.1.total_cmp(&b.1))?, wal(pick)?);
+        (own > 2.0 * least).then(|| {
+            format!(
+                "It writes {} of WAL a day, against {} for {}.",
+                bytes(own),
+                bytes(least),
+                self.markup.name(lightest)
+            )
+        })
     }
 
     /// For each measure on which tied layouts differ by a tenth or more, the best against the worst.

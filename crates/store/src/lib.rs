@@ -39,11 +39,12 @@ pub trait Host {
         rewritten_share: f64,
     ) -> Result<Vec<Box<dyn Store + 'a>>>;
 
-    fn has_layouts_to_tune(&self) -> bool;
+    fn has_layouts_to_tune(&self, trials: TrialCost) -> bool;
 
     /// Scratch copies of the layouts that are to be tuned, with nothing but their keys.
     async fn rehearse<'a>(
         &'a self,
+        trials: TrialCost,
         sample: &Arc<Dataset>,
         rewritten_share: f64,
     ) -> Result<Vec<Box<dyn Tunable + 'a>>>;

@@ -5,6 +5,14 @@ use persistbench_model::Operation;
 
 use crate::{Prepared, Result, Store};
 
+/// What it takes to try a candidate on a layout, which decides how much data the search can afford.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TrialCost {
+    Low,
+    /// Every scan and every index build unpacks documents.
+    High,
+}
+
 /// One way to spell an operation, known to the store that offered it. The default is the untuned one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct SpellingId(pub usize);

@@ -7,7 +7,7 @@ use persistbench_harness::{Bench, Effort};
 use persistbench_model::{Dataset, Sizing};
 use persistbench_postgres::{Database, Layout, Mapping};
 use persistbench_record::{Cell, Mismatch, Outcome, TrialKind};
-use persistbench_store::{Host, Result, Store, Tunable};
+use persistbench_store::{Host, Result, Store, TrialCost, Tunable};
 
 use crate::support::{Fixture, database};
 
@@ -38,11 +38,16 @@ impl Host for Saboteur<'_> {
         Ok(stores.into_iter().map(|store| Box::new(store) as Box<dyn Store>).collect())
     }
 
-    fn has_layouts_to_tune(&self) -> bool {
+    fn has_layouts_to_tune(&self, _: TrialCost) -> bool {
         false
     }
 
-    async fn rehearse<'a>(&'a self, _: &Arc<Dataset>, _: f64) -> Result<Vec<Box<dyn Tunable + 'a>>> {
+    async fn rehearse<'a>(
+        &'a self,
+        _: TrialCost,
+        _: &Arc<Dataset>,
+        _: f64,
+    ) -> Result<Vec<Box<dyn Tunable + 'a>>> {
         Ok(vec![])
     }
 

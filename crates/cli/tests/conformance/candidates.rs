@@ -6,7 +6,7 @@ use itertools::Itertools;
 use persistbench_harness::{Referee, Survey};
 use persistbench_model::{Dataset, Sizing};
 use persistbench_postgres::{Layout, PgHost};
-use persistbench_store::{AggregateKey, Candidate, Host, SpellingId, Store, Tunable};
+use persistbench_store::{AggregateKey, Candidate, Host, SpellingId, Store, TrialCost, Tunable};
 
 use crate::support::{Fixture, database};
 use crate::{check, survey};
@@ -50,7 +50,10 @@ pub async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
     let layouts = Layout::main().iter().map(Layout::tuned).chain(Layout::remedies()).collect_vec();
     let database = database().await;
     let host = PgHost::new(&database, fixture.mappings(&layouts), true, Arc::new(()));
-    let scratches = host.rehearse(&fixture.dataset, 0.0).await.unwrap();
+    let mut scratches = Vec::new();
+    for trials in [TrialCost::High, TrialCost::Low] {
+        scratches.extend(host.rehearse(trials, &fixture.dataset, 0.0).await.unwrap());
+    }
     let mut dataset = Arc::into_inner(fixture.dataset).unwrap();
     let operations = dataset.scenario.operations.clone();
     let mut offered: Vec<Candidates> = Vec::new();
@@ -88,14 +91,7 @@ pub async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
             )
             .await;
         }
-        for touched in &case.touched {
-            dataset.amend(
-                touched.key.aggregate,
-                touched.key.id.clone(),
-                touched.before.is_some(),
-                touched.after.clone(),
-            );
-        }
+        case.amend(&mut dataset);
         dataset.retire_serials(survey.serials);
     }
     let survey = survey(&dataset, context);

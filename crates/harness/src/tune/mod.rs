@@ -11,8 +11,8 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use persistbench_model::{Dataset, Operation, Sizing};
-use persistbench_record::Tuning;
-use persistbench_store::{Host, Progress, Result, Store};
+use persistbench_record::{Attempt, Tuning};
+use persistbench_store::{Host, Progress, Result, Store, TrialCost};
 
 use self::probe::Prober;
 use self::search::Search;
@@ -20,7 +20,9 @@ use crate::effort::Effort;
 use crate::survey::Survey;
 use crate::trial::REWRITTEN_SHARE;
 
-const CASES: usize = 16;
+/// Enough to meet both the common and the rare values of a skewed parameter.
+const QUERY_CASES: usize = 40;
+const WRITE_CASES: usize = 11;
 
 /// After this, `host` loads its tuned layouts as they were found best.
 pub async fn tune(
@@ -30,32 +32,35 @@ pub async fn tune(
     effort: Effort,
     progress: &dyn Progress,
 ) -> Result<Vec<Tuning>> {
-    if !host.has_layouts_to_tune() {
-        return Ok(vec![]);
-    }
-    let sample = Arc::new(Dataset::new(
-        dataset.scenario.clone(),
-        Sizing::Total(effort.search_sample(dataset.total())),
-    )?);
-    let scratches = host.rehearse(&sample, REWRITTEN_SHARE).await?;
-    let survey =
-        Survey::take(&sample, &operations.iter().map(|operation| (*operation, CASES)).collect_vec())?;
-    let scale = dataset.total() as f64 / sample.total().max(1) as f64;
     let mut tunings = Vec::new();
-    for scratch in &scratches {
-        let (started, layout) = (Instant::now(), scratch.store().key().layout);
-        progress.stage(&format!("tuning {layout}"), None);
-        let prober = Prober { dataset: &sample, store: scratch.store(), effort };
-        let found = Search::new(&**scratch, prober, operations, &survey.cases, scale).run().await?;
-        tunings.push(Tuning {
-            layout,
-            sample_aggregates: sample.total(),
-            search_s: started.elapsed().as_secs_f64(),
-            ..found
-        });
+    for trials in
+        [TrialCost::High, TrialCost::Low].into_iter().filter(|trials| host.has_layouts_to_tune(*trials))
+    {
+        let sample = Arc::new(Dataset::new(
+            dataset.scenario.clone(),
+            Sizing::Total(effort.search_sample(dataset, trials)),
+        )?);
+        let cases =
+            |operation: &Operation| if operation.as_query().is_some() { QUERY_CASES } else { WRITE_CASES };
+        let survey = Survey::take(
+            &sample,
+            &operations.iter().map(|operation| (*operation, cases(operation))).collect_vec(),
+        )?;
+        let scale = dataset.total() as f64 / sample.total().max(1) as f64;
+        for scratch in host.rehearse(trials, &sample, REWRITTEN_SHARE).await? {
+            let (started, layout) = (Instant::now(), scratch.store().key().layout);
+            progress.stage(&format!("tuning {layout}"), None);
+            let prober = Prober { dataset: &sample, store: scratch.store(), effort };
+            let found = Search::new(&*scratch, prober, operations, &survey.cases, scale).run().await?;
+            tunings.push(Tuning {
+                layout,
+                sample_aggregates: sample.total(),
+                search_s: started.elapsed().as_secs_f64(),
+                ..found
+            });
+        }
+        host.unload().await?;
     }
-    drop(scratches);
-    host.unload().await?;
     Ok(tunings)
 }
 
@@ -74,32 +79,49 @@ pub(crate) async fn confirm(
         })
     };
     let mut used = Vec::new();
-    for (operation, cases) in
-        operations.iter().zip(&survey.cases).filter(|(operation, _)| is_served(operation))
+    for (operation, cases) in operations
+        .iter()
+        .zip(&survey.cases)
+        .filter(|(operation, _)| tuning.sample_aggregates < dataset.total() && is_served(operation))
     {
         let probe = Prober { dataset, store, effort }
             .probe(operation, cases, &*store.prepare(operation)?, true)
             .await?;
         used.extend(probe.into_iter().flat_map(|probe| probe.indexes));
     }
+    if tuning.sample_aggregates == dataset.total() {
+        used.extend(
+            tuning
+                .attempts
+                .iter()
+                .filter(|attempt| attempt.turned_down.is_none())
+                .flat_map(|attempt| attempt.indexes.clone()),
+        );
+    }
     for (index, why) in store.keep_only(&used).await? {
         tuning.predicates.iter_mut().for_each(|predicate| predicate.served_by.retain(|name| *name != index));
-        let holder = tuning
-            .attempts
-            .iter()
-            .position(|attempt| attempt.turned_down.is_none() && attempt.indexes.contains(&index));
-        let Some(kept) = holder.map(|holder| &mut tuning.attempts[holder]) else { continue };
-        kept.indexes.retain(|name| *name != index);
-        let ddl =
-            kept.ddl.extract_if(.., |statement| statement.contains(&format!("INDEX {index}"))).collect();
-        let dropped = persistbench_record::Attempt {
-            ddl,
-            indexes: vec![index],
-            turned_down: Some(why),
-            effects: vec![],
-            ..kept.clone()
-        };
-        tuning.attempts.push(dropped);
+        let holds =
+            |attempt: &&mut Attempt| attempt.turned_down.is_none() && attempt.indexes.contains(&index);
+        let mut dropped = None;
+        for kept in tuning.attempts.iter_mut().filter(holds) {
+            if kept.indexes.len() == 1 {
+                kept.turned_down = Some(why.clone());
+                continue;
+            }
+            kept.indexes.retain(|name| *name != index);
+            let ddl = kept
+                .ddl
+                .extract_if(.., |statement| statement.split_whitespace().nth(2) == Some(&index))
+                .collect();
+            dropped = Some(Attempt {
+                ddl,
+                indexes: vec![index.clone()],
+                turned_down: Some(why.clone()),
+                effects: vec![],
+                ..kept.clone()
+            });
+        }
+        tuning.attempts.extend(dropped);
     }
     Ok(())
 }

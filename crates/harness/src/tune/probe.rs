@@ -5,66 +5,77 @@
 use std::time::Duration;
 
 use itertools::Itertools;
+use persistbench_analysis::{median, rows_scanned};
 use persistbench_model::{Dataset, Operation};
 use persistbench_record::{Footing, Measurement};
-use persistbench_store::{Prepared, Result, Store, StoreError};
+use persistbench_store::{Counters, Prepared, Result, Store, StoreError};
 
 use crate::cases::{Case, Cases};
 use crate::deck::Deck;
 use crate::effort::Effort;
-use crate::measure::{WARM_UPS, latency, record_counts};
+use crate::measure::{WARM_UPS, indexes_used, latency};
 use crate::play::{Referee, Stop};
 
-/// No scan reads and tests a row in less.
+/// No server reads and tests a row, or visits a page, in less.
 const FASTEST_ROW_US: f64 = 0.02;
+const FASTEST_BUFFER_US: f64 = 0.2;
 
 #[derive(Debug, Clone)]
 pub(super) struct Probe {
     /// By case; a slow operation gets through only the first few.
     times_us: Vec<f64>,
-    buffers: Vec<f64>,
-    wal_bytes: f64,
-    hot_share: Option<f64>,
+    counts: Vec<Counters>,
+    /// A write now and then prunes or splits a page, so its typical case says more than its mean.
+    is_write: bool,
     pub indexes: Vec<String>,
     /// Rows that its plan read, where a plan was taken.
     rows_scanned: Option<f64>,
 }
 
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len().max(1) as f64
-}
-
 impl Probe {
+    fn footing(&self, cases: usize) -> Footing {
+        let centre = |values: &[f64]| match self.is_write {
+            true => median(values).unwrap_or(0.0),
+            false => values.iter().sum::<f64>() / values.len().max(1) as f64,
+        };
+        let column = |of: fn(&Counters) -> u64| {
+            self.counts[..cases].iter().map(|counts| of(counts) as f64).collect_vec()
+        };
+        let [updates, hot] = [column(|counts| counts.updates), column(|counts| counts.hot_updates)]
+            .map(|column| column.iter().sum::<f64>());
+        Footing {
+            latency_us: centre(&self.times_us[..cases]),
+            buffers: centre(&column(|counts| counts.buffers)),
+            wal_bytes: centre(&column(|counts| counts.wal_bytes)),
+            hot_share: (updates > 0.0).then(|| hot / updates),
+        }
+    }
+
     /// Both over the cases that both played.
     pub fn against(&self, after: &Probe) -> [Footing; 2] {
-        let shared = self.times_us.len().min(after.times_us.len());
-        [self, after].map(|probe| Footing {
-            latency_us: mean(&probe.times_us[..shared]),
-            buffers: mean(&probe.buffers[..shared]),
-            wal_bytes: probe.wal_bytes,
-            hot_share: probe.hot_share,
-        })
+        [self, after].map(|probe| probe.footing(self.times_us.len().min(after.times_us.len())))
     }
 
     pub fn latency_us(&self) -> f64 {
-        mean(&self.times_us)
+        self.footing(self.times_us.len()).latency_us
     }
 
-    /// The work of `after` as a share of this one's, by buffers and by rows read. Noise cannot move these.
+    /// The work of `after` as a share of this one's, by buffers and by rows read. Noise cannot move these,
+    /// and a few of either count for nothing.
     pub fn work_shares(&self, after: &Probe) -> [f64; 2] {
-        let [before_counts, after_counts] = self.against(after);
-        let rows = self
-            .rows_scanned
-            .zip(after.rows_scanned)
-            .map_or(1.0, |(before, after)| (after + 1.0) / (before + 1.0));
-        [(after_counts.buffers + 1.0) / (before_counts.buffers + 1.0), rows]
+        let share = |before: f64, after: f64| (after + 10.0) / (before + 10.0);
+        let [was, is] = self.against(after);
+        [
+            share(was.buffers, is.buffers),
+            self.rows_scanned.zip(after.rows_scanned).map_or(1.0, |(was, is)| share(was, is)),
+        ]
     }
 
-    /// The least time that `after` must be saving, going by the rows that it no longer reads.
+    /// The least time that `after` must be saving, going by the rows and pages that it no longer reads.
     pub fn surely_saved_us(&self, after: &Probe) -> f64 {
-        self.rows_scanned
-            .zip(after.rows_scanned)
-            .map_or(0.0, |(before, after)| (before - after) * FASTEST_ROW_US)
+        let [was, is] = self.against(after);
+        let rows = self.rows_scanned.zip(after.rows_scanned).map_or(0.0, |(was, is)| was - is);
+        rows * FASTEST_ROW_US + (was.buffers - is.buffers) * FASTEST_BUFFER_US
     }
 }
 
@@ -85,15 +96,8 @@ impl Prober<'_> {
         with_plan: bool,
     ) -> Result<std::result::Result<Probe, String>> {
         let referee = Referee { dataset: self.dataset, operation, store: self.store, prepared };
-        let mut hand = Deck::new(self.dataset.model(), operation, cases).deal(cases.len().min(super::CASES));
-        // A middling case first, since it may be the only one.
-        let middling = hand
-            .iter()
-            .enumerate()
-            .sorted_by_key(|(_, case)| case.size())
-            .nth(hand.len() / 2)
-            .map(|(index, _)| index);
-        middling.into_iter().for_each(|index| hand.swap(0, index));
+        let most = if operation.parameters.is_empty() { 4 } else { super::QUERY_CASES };
+        let hand = Deck::new(self.dataset.model(), operation, cases).deal(cases.len().min(most));
         match self.play(&referee, &hand, with_plan).await {
             Ok(probe) => Ok(Ok(probe)),
             Err(Stop::Wrong(mismatch)) => Ok(Err(format!("its answer was wrong at row {}", mismatch.row))),
@@ -108,46 +112,51 @@ impl Prober<'_> {
         hand: &[&Case],
         with_plan: bool,
     ) -> std::result::Result<Probe, Stop> {
+        let pass = self.effort.probe_pass;
+        // The same first cases as in the real run, so that the server settles on the same kind of plan.
         let first: Duration = referee.time(&hand[..1]).await?.iter().map(latency).sum();
-        let slow = first > self.effort.probe_pass;
-        let mut steady = first;
         for case in hand.iter().cycle().skip(1).take(WARM_UPS - 1) {
-            match steady > self.effort.probe_pass / 8 {
-                true => referee.plan(case).await?,
-                false => steady = referee.time(&[case]).await?.iter().map(latency).sum(),
+            if first > pass / 4 { referee.plan(case).await? } else { drop(referee.time(&[case]).await?) }
+        }
+        // Only a query whose answers differ in size needs many cases when each is slow.
+        let allowance = if hand.iter().map(|case| case.size()).all_equal() { pass } else { 4 * pass };
+        let (mut times, mut counts) = (Vec::new(), Vec::new());
+        for case in hand {
+            for (execution, counters) in referee.count(&[case]).await? {
+                times.push(latency(&execution));
+                counts.push(counters);
+            }
+            if times.iter().sum::<Duration>() > allowance {
+                break;
             }
         }
-        let hand = &hand[..(self.effort.probe_pass.div_duration_f64(steady) as usize).clamp(1, hand.len())];
-        let counted = referee.count(hand).await?;
-        let mut times = counted.iter().map(|(execution, _)| latency(execution)).collect_vec();
         times[0] = times[0].min(first);
+        let hand = &hand[..times.len()];
+        let slow = times.iter().sum::<Duration>() > pass && times.iter().all(|time| *time > pass / 4);
         for _ in 0..if slow { 0 } else { self.effort.probe_passes } {
             times
                 .iter_mut()
                 .zip(referee.time(hand).await?)
                 .for_each(|(best, execution)| *best = latency(&execution).min(*best));
         }
-        let mut counts = Measurement::default();
-        record_counts(&mut counts, &counted, true);
-        let (mut indexes, mut rows_scanned) = (Vec::new(), None);
-        let extremes = hand
-            .iter()
-            .minmax_by_key(|case| case.size())
-            .into_option()
-            .filter(|(least, most)| most.size() > 10 * least.size().max(1));
-        let explained = hand[..1].iter().chain(extremes.into_iter().flat_map(|(least, most)| [least, most]));
-        for case in explained.filter(|_| with_plan || !slow) {
-            counts.statements = referee.explain(case).await?;
-            rows_scanned.get_or_insert(persistbench_analysis::rows_scanned(&counts));
-            indexes.extend(crate::measure::indexes_used(&counts.statements));
+
+        // The first case, to compare rows by; and the extremes, whose plans may use other indexes.
+        let extremes = hand.iter().zip(&counts).minmax_by_key(|(_, counts)| counts.buffers).into_option();
+        let extremes = extremes.filter(|((_, least), (_, most))| most.buffers > 4 * (least.buffers + 10));
+        let explained =
+            hand[..1].iter().chain(extremes.into_iter().flat_map(|((least, _), (most, _))| [least, most]));
+        let (mut indexes, mut rows) = (Vec::new(), None);
+        for case in explained.filter(|_| with_plan) {
+            let planned = Measurement { statements: referee.explain(case).await?, ..Measurement::default() };
+            rows.get_or_insert(rows_scanned(&planned));
+            indexes.extend(indexes_used(&planned.statements));
         }
         Ok(Probe {
             times_us: times.iter().map(|time| time.as_secs_f64() * 1e6).collect(),
-            buffers: counted.iter().map(|(_, counters)| counters.buffers as f64).collect(),
-            wal_bytes: counts.wal_bytes.unwrap_or(0.0),
-            hot_share: counts.hot_share,
+            counts,
+            is_write: referee.operation.as_query().is_none(),
             indexes: indexes.into_iter().unique().collect(),
-            rows_scanned,
+            rows_scanned: rows,
         })
     }
 }

@@ -12,10 +12,13 @@ use super::probe::{Probe, Prober};
 use crate::cases::Cases;
 
 const CLEARLY_FASTER: f64 = 0.85;
+const CLEARLY_CHEAPER: f64 = 0.93;
 const FAR_LESS_WORK: f64 = 0.25;
 /// Below this, a difference may be no more than where the server's process happened to run.
 const JITTER_US: f64 = 60.0;
 const LOOKUP_US: f64 = 300.0;
+const SLOWEST_BUFFER_US: f64 = 4.0;
+const SLOWEST_FUNCTION_US: f64 = 100.0;
 
 /// Where one operation stands.
 struct Subject<'a> {
@@ -50,15 +53,14 @@ pub(super) struct Search<'a> {
     attempts: Vec<Attempt>,
 }
 
-/// Whether the counts leave no doubt, whatever the clock says.
-fn does_far_less(before: &Probe, after: &Probe) -> bool {
-    before.work_shares(after).iter().all(|share| *share < FAR_LESS_WORK)
-}
-
+/// The counts must show less work, and either leave no doubt or be borne out by the clock.
 fn improves(before: &Probe, after: &Probe) -> bool {
     let [was, is] = before.against(after).map(|footing| footing.latency_us);
-    let less_work = before.work_shares(after).iter().any(|share| *share < 0.9);
-    does_far_less(before, after) || (less_work && is < CLEARLY_FASTER * was && was - is > JITTER_US / 4.0)
+    let shares = before.work_shares(after);
+    let less_work = shares.iter().any(|share| *share < 0.9);
+    let no_doubt = shares.iter().all(|share| *share < FAR_LESS_WORK)
+        || (shares[0] < 0.5 && shares[1] <= 1.0 && is < 1.1 * was);
+    no_doubt || (less_work && is < CLEARLY_FASTER * was)
 }
 
 fn effect(operation: &Operation, before: &Probe, after: &Probe) -> Effect {
@@ -242,7 +244,7 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         self.arrange(None, &[]).await?;
-        let Ok(baseline) = self.probe(index, self.subjects[index].spelling, false).await? else {
+        let Ok(baseline) = self.probe(index, self.subjects[index].spelling, true).await? else {
             return Ok(());
         };
         let mut leader: Option<Leader> = None;
@@ -313,8 +315,15 @@ impl<'a> Search<'a> {
             let [theirs, ours] =
                 leader.probe.against(&probe).map(|footing| self.at_full_size(index, footing));
             let lighter = burden < 0.5 * leader.burden && leader.burden - burden > 0.5 * theirs;
+            let ours = ours
+                .min(
+                    theirs
+                        - self.subjects[index].operation.per_second
+                            * leader.probe.surely_saved_us(&probe).max(0.0),
+                )
+                .max(0.5 * ours);
             (improves(&leader.probe, &probe) || lighter)
-                && ours + burden < CLEARLY_FASTER * (theirs + leader.burden)
+                && ours + burden < CLEARLY_CHEAPER * (theirs + leader.burden)
         };
         if let Some(leader) = leader.filter(|leader| !beats(leader, 0.0)) {
             return loses_to(leader);
@@ -356,14 +365,15 @@ impl<'a> Search<'a> {
                 adds && other != index && self.subjects[other].operation.per_second > 0.0 && is_quick(probe)
             })
             .await?;
-        // A time that moved while the counts did not is noise.
-        let grew = |of: fn(&Footing) -> f64, effect: &Effect| of(&effect.after) > 1.02 * of(&effect.before);
-        let harmed = changes.iter().filter(|(.., effect)| {
-            grew(|footing| footing.buffers, effect) || grew(|footing| footing.wal_bytes, effect)
-        });
-        let slower = harmed.map(|(other, _, effect)| {
-            self.subjects[*other].operation.per_second
-                * (effect.after.latency_us - effect.before.latency_us).max(0.0)
+        // The clock is believed only as far as the counts, and the functions to be run, can explain it.
+        let computed =
+            candidate.parts.iter().filter(|part| part.leading_key.is_none() && !self.stands(part)).count();
+        let slower = changes.iter().map(|(other, _, Effect { before, after, .. })| {
+            let operation = self.subjects[*other].operation;
+            let upkeep =
+                if operation.as_query().is_none() { computed as f64 * SLOWEST_FUNCTION_US } else { 0.0 };
+            let explicable = (after.buffers - 1.1 * before.buffers).max(0.0) * SLOWEST_BUFFER_US + upkeep;
+            operation.per_second * (after.latency_us - before.latency_us).clamp(0.0, explicable)
         });
         Ok((slower.sum(), changes))
     }

@@ -80,6 +80,29 @@ pub(crate) fn comparison(op: CompareOp) -> BinOper {
     }
 }
 
+/// Where a date is bounded by an instant or the reverse, the bound of its own type that means the same.
+/// In a document the two are spelled differently, and a cast would keep an index from serving.
+pub(crate) fn in_subjects_type(ty: Type, op: CompareOp, operand: &model::Expr) -> Option<model::Expr> {
+    let converted =
+        |operand: model::Expr| Some(model::Expr { kind: ExprKind::Convert(Box::new(operand)), ty });
+    match (ty.scalar()?, operand.ty.scalar()?, op) {
+        (ScalarType::Timestamp, ScalarType::Date, _)
+        | (ScalarType::Date, ScalarType::Timestamp, CompareOp::Le | CompareOp::Gt) => {
+            converted(operand.clone())
+        }
+        (ScalarType::Date, ScalarType::Timestamp, CompareOp::Lt | CompareOp::Ge) => {
+            let nearly_a_day = Value::Interval(model::Interval { months: 0, micros: model::time::DAY - 1 });
+            let nearly_a_day =
+                Box::new(model::Expr { kind: ExprKind::Literal(nearly_a_day), ty: Type::Interval });
+            converted(model::Expr {
+                kind: ExprKind::Arithmetic(ArithmeticOp::Add, Box::new(operand.clone()), nearly_a_day),
+                ty: operand.ty,
+            })
+        }
+        _ => None,
+    }
+}
+
 fn literal(value: &Value, ty: Type) -> Expr {
     match value {
         Value::Null => sql::null(ty.into()),
@@ -112,6 +135,14 @@ impl Branch<'_> {
             ExprKind::Parameter(index) => self.compiler.input(Input::Parameter(*index), expr.ty.into()),
             ExprKind::Now => self.compiler.input(Input::Now, SqlType::Timestamptz),
             ExprKind::Path(path) => return self.path_term(path, expr.ty, here),
+            ExprKind::Compare(..)
+                if let Some((subject, op, operand)) = expr.as_bound()
+                    && let Some(operand) = in_subjects_type(subject.ty, op, operand)
+                    && self.term(subject, here).as_text =>
+            {
+                let (subject, mut operand) = self.comparands(subject, &[&operand], here);
+                subject.binary(comparison(op), operand.remove(0))
+            }
             ExprKind::Compare(op, left, right) => {
                 let (left, mut right) = self.comparands(left, &[right], here);
                 left.binary(comparison(*op), right.remove(0))

@@ -23,7 +23,7 @@ use sea_query::Expr;
 
 pub(crate) use self::branch::{Branch, JsonSpot, NodeId, RowId, Spot};
 pub(crate) use self::branches::{Needs, can_split};
-pub(crate) use self::expression::Term;
+pub(crate) use self::expression::{Term, in_subjects_type};
 pub(crate) use self::prefilter::{Check, Prefilter, Summary, Test};
 pub(crate) use self::query::{Holding, Reading};
 pub(crate) use self::union::{Cells, Union, cell_name};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use persistbench_model::Dataset;
-use persistbench_store::{Host, Progress, Result, Store, Tunable};
+use persistbench_store::{Host, Progress, Result, Store, TrialCost, Tunable};
 
 use super::Database;
 use super::tunable::Scratch;
@@ -37,6 +37,13 @@ impl<'a> PgHost<'a> {
         }
     }
 
+    fn searched(&self, trials: TrialCost) -> Vec<Mapping> {
+        let chosen = |mapping: &Mapping| {
+            mapping.is_searched() && mapping.layout.documents == (trials == TrialCost::High)
+        };
+        self.mappings().into_iter().filter(chosen).collect()
+    }
+
     /// With what the search chose, once it has run.
     pub fn mappings(&self) -> Vec<Mapping> {
         self.mappings.borrow().clone()
@@ -57,17 +64,18 @@ impl Host for PgHost<'_> {
         Ok(stores.into_iter().map(|store| Box::new(store) as Box<dyn Store>).collect())
     }
 
-    fn has_layouts_to_tune(&self) -> bool {
-        self.mappings.borrow().iter().any(Mapping::is_searched)
+    fn has_layouts_to_tune(&self, trials: TrialCost) -> bool {
+        !self.searched(trials).is_empty()
     }
 
     async fn rehearse<'a>(
         &'a self,
+        trials: TrialCost,
         sample: &Arc<Dataset>,
         rewritten_share: f64,
     ) -> Result<Vec<Box<dyn Tunable + 'a>>> {
-        let searched: Vec<_> = self.mappings().into_iter().filter(Mapping::is_searched).collect();
-        self.loaded.replace(searched.clone());
+        let searched = self.searched(trials);
+        self.loaded.borrow_mut().extend(searched.clone());
         // Waiting for the disk would drown what an index costs a write.
         self.database.set_durable(false).await?;
         let features = self.database.features().await?;

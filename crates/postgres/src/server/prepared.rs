@@ -96,7 +96,7 @@ impl Prepared for PgPrepared<'_> {
                 reading.coupling
             }
             Compiled::InServer(updating) => updating.coupling,
-            Compiled::Own(_) => Coupling::default(),
+            Compiled::Own(own) => own.coupling,
             Compiled::Insert(aggregate) => {
                 SaveForm::insert(self.store.shredder(), *aggregate).sql(self.store.shredder()).1
             }

@@ -5,7 +5,7 @@ use persistbench_model::{CompareOp, Expr, ExprKind, Operation, Path, Query, Type
 use persistbench_store::Predicate;
 
 use super::{Features, search_of};
-use crate::compile::{Branch, Check, NodeId};
+use crate::compile::{Branch, Check, NodeId, in_subjects_type};
 
 /// An `or` that would make more stays whole.
 const MOST_ALTERNATIVES: usize = 6;
@@ -82,9 +82,13 @@ impl<'a> Atom<'a> {
             Check::Compare(CompareOp::Eq, Expr { kind: ExprKind::Literal(Value::Bool(flag)), ty: Type::BOOL })
         };
         let (subject, check) = match (&self.condition.kind, self.condition.as_bound()) {
-            (_, Some((subject, op, operand))) if op != CompareOp::Ne => {
-                (subject, Check::Compare(op, operand.clone()))
-            }
+            (_, Some((subject, op, operand))) if op != CompareOp::Ne => (
+                subject,
+                Check::Compare(
+                    op,
+                    in_subjects_type(subject.ty, op, operand).unwrap_or_else(|| operand.clone()),
+                ),
+            ),
             (ExprKind::In(subject, list), _) if list.iter().all(Expr::is_constant) => {
                 (&**subject, Check::In(list.clone()))
             }

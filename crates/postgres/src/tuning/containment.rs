@@ -9,7 +9,6 @@ use super::summary::{Split, scopes};
 use super::{Adviser, Idea};
 use crate::compile::{Check, Test};
 use crate::mapping::TableId;
-use crate::sql;
 
 /// Keys from the top of a document; `None` enters an array.
 type Nesting = Vec<Option<String>>;
@@ -140,7 +139,7 @@ impl Adviser<'_> {
             let words = terms.iter().map(|(atom, ..)| super::atoms::words(atom.condition)).collect();
             let index = Index {
                 words,
-                keys: vec![sql::quoted("id")],
+                keys: self.top_keys(query, table),
                 predicate: vec![self.on_table(table, |branch| branch.test(&test))],
                 ..Index::default()
             };

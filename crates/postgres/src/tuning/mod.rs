@@ -6,6 +6,8 @@
 mod atoms;
 mod btree;
 mod containment;
+mod demands;
+mod promoted;
 mod side_table;
 mod storage;
 mod structure;

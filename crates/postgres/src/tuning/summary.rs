@@ -6,7 +6,7 @@ use itertools::Itertools;
 use persistbench_model::{self as model, Anchor, CompareOp, ExprKind, Query, ScalarType, Type};
 use sea_query::{ExprTrait, PostgresQueryBuilder, SelectStatement};
 
-use super::atoms::{Atom, Scopes, Step, alternatives, is_fixed, words};
+use super::atoms::{Atom, Scopes, Step, alternatives, words};
 use super::structure::{Index, function, generated_column, key};
 use super::{Adviser, Idea};
 use crate::compile::{Branch, Check, Compiler, Needs, Prefilter, Spelling, Summary, Term, Test};
@@ -238,21 +238,28 @@ impl Maker<'_, '_> {
                 model::Path { steps: path.steps[..length].to_vec(), ..*path }.field_from(model, place);
             field.is_none_or(|(holder, field)| model[model[holder].ty].fields[field].optional)
         };
-        let is_nested = model.aggregate_index(query.from).is_none();
-        if !is_nested
+        if model.aggregate_index(query.from).is_some()
             || sort.expr.ty == Type::BOOL
             || (1..=path.steps.len()).any(optional)
-            || !query.filter.iter().all(is_fixed)
         {
             return None;
         }
-        let whole = query.filter.iter().map(|condition| Atom {
-            scope: vec![],
-            condition,
-            origin: 0,
-            necessary: true,
-        });
-        let split = Split { nested: whole.collect(), top: vec![] };
+        // The summary must hold exactly the instances of this alternative, or of the whole condition.
+        let atoms = [&self.split.nested[..], &self.split.top].concat();
+        let whole = || {
+            query
+                .filter
+                .iter()
+                .map(|condition| Atom { scope: vec![], condition, origin: 0, necessary: true })
+                .collect()
+        };
+        let split = Split {
+            nested: if atoms.iter().all(|atom| atom.scope.is_empty()) { atoms } else { whole() },
+            top: vec![],
+        };
+        if !split.nested.iter().all(Atom::is_fixed) {
+            return None;
+        }
         let origin = query.filter.as_ref().map_or(0, |filter| filter.conjuncts().len());
         let kind = if sort.descending { Kind::Max } else { Kind::Min };
         let summary = Maker { split: &split, idea: self.idea, ..*self }.summary(
@@ -331,7 +338,15 @@ impl Maker<'_, '_> {
         }
         let stored = on_table(&summary);
         let index = match kind {
-            Kind::Any => Index { keys: vec![sql::quoted("id")], predicate: vec![stored], ..Index::default() },
+            Kind::Any => Index {
+                keys: if self.in_column {
+                    vec![sql::quoted("id")]
+                } else {
+                    adviser.top_keys(self.query, self.table)
+                },
+                predicate: vec![stored],
+                ..Index::default()
+            },
             Kind::Min | Kind::Max => Index {
                 keys: vec![key(&stored, "")],
                 predicate: vec![stored.is_not_null()],

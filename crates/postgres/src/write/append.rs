@@ -6,7 +6,7 @@ use itertools::Itertools;
 use persistbench_model::{Item, ScalarType, Value, json};
 use sea_query::{ExprTrait, JoinType, Query};
 
-use super::update::Matched;
+use super::matched::Matched;
 use crate::compile::{Compiler, cell_name};
 use crate::mapping::{ColumnId, Link, Mapping, TableId};
 use crate::sql::{self, SqlType};

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use sea_query::{Expr, ExprTrait, PostgresQueryBuilder, Query, SelectStatement, TableRef};
 
-use super::update::Matched;
+use super::matched::Matched;
 use crate::compile::{Cells, Compiler, cell_name};
 use crate::mapping::{ColumnId, TableId};
 use crate::sql::{self, SqlType};

@@ -6,9 +6,11 @@
 mod append;
 mod edits;
 mod gaps;
+mod matched;
 mod save;
 mod update;
 
 pub(crate) use gaps::{close_gaps, keep_positions};
+pub(crate) use matched::Matched;
 pub(crate) use save::{Save, SaveForm};
-pub(crate) use update::{Matched, Updating, change_matched, needs_of};
+pub(crate) use update::{Updating, change_matched, needs_of};

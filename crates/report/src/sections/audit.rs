@@ -5,7 +5,7 @@ use persistbench_record::{Attempt, Effect, LayoutKey, OperationKind, PredicateAu
 
 use crate::judged::Judged;
 use crate::markdown::{Page, Table};
-use crate::markup::{code, text};
+use crate::markup::{clipped, code, text};
 use crate::numbers::{count, mib, ms, percent, times};
 
 /// One tuned layout's search, in the run that it was made for.
@@ -20,18 +20,20 @@ fn tunings(run: &Run) -> &[Tuning] {
 }
 
 pub fn write(page: &mut Page, judged: &Judged) {
-    let Some(first) = tunings(judged.run).first() else { return };
+    if tunings(judged.run).is_empty() {
+        return;
+    }
     page.heading(2, "Index audit");
-    page.block(format!(
-        "Every candidate was built and measured on a scratch copy of {} aggregates, without waiting for commits. One \
-         was kept if the plan used it and the whole workload got cheaper. Gains and write costs here are from that \
-         copy; sizes, and every figure outside this section, are from the full data. A write's WAL varies by \
-         a hundred bytes or so with the pages that it happens to prune.",
-        count(first.sample_aggregates as f64)
-    ));
+    page.block(
+        "Every candidate was built and measured on a scratch copy, without waiting for commits. One was kept if the \
+         plan used it and the whole workload got cheaper. Gains and write costs here are from that copy, and a write's \
+         are those of its median execution. Sizes, and every figure outside this section, are from the full data. \
+         Operations that share an index each show its size.",
+    );
     for tuning in tunings(judged.run) {
         page.heading(3, &format!("Indexes of {}", text(&tuning.layout)));
         let audit = Audit { judged, tuning, key: LayoutKey { layout: tuning.layout.clone(), tuned: true } };
+        page.block(format!("Searched on {} aggregates.", count(tuning.sample_aggregates as f64)));
         match &tuning.left_out {
             Some(why) => page.block(format!("Left out of this report: {}.", text(why))),
             None => audit.write(page),
@@ -57,6 +59,15 @@ fn gain(attempt: &Attempt) -> Option<String> {
         ms(effect.after.latency_us),
         times(ratio(effect))
     ))
+}
+
+/// The definition of a candidate's last index, on a line of its own.
+fn last_index(attempt: &Attempt) -> String {
+    let definitions = attempt.ddl.iter().filter(|statement| statement.starts_with("CREATE INDEX"));
+    let definition = definitions.filter_map(|statement| statement.split_once("ON ")).next_back();
+    definition.map_or(String::new(), |(_, on)| {
+        format!("<br><sub>{}</sub>", code(clipped(&on.split_whitespace().join(" "), 150)))
+    })
 }
 
 fn signed(change: f64) -> String {
@@ -179,7 +190,7 @@ impl Audit<'_> {
             page.table(
                 Table::of(&refused)
                     .words("For", |(attempt, _)| attempt.operation.as_ref().map_or("everything".into(), code))
-                    .words("Candidate", |(attempt, _)| text(&attempt.idea))
+                    .words("Candidate", |(attempt, _)| text(&attempt.idea) + &last_index(attempt))
                     .figures("Gain, ms", |(attempt, _)| gain(attempt))
                     .words("Why not", |(_, why)| text(why)),
             );

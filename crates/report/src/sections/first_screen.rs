@@ -70,7 +70,7 @@ fn write_scorecard(page: &mut Page, judged: &Judged) {
         judged.main.trial.map(|trial| format!(" with {}", counted(trial.aggregates as f64, "aggregate")));
     let as_shipped = judged.main.layouts.iter().any(|key| judged.is_as_shipped(key));
     page.block(format!(
-        "Measured on {}{}. **Bold**: fastest, or not clearly slower; ×: times the fastest. \
+        "Measured on {}{}. **Bold**: fastest, or not clearly slower; ×: times the fastest, on the executions that both ran. \
          Ranges in brackets are 95% intervals.{}",
         text(&judged.run.environment.server.version),
         size.unwrap_or_default(),

@@ -28,7 +28,8 @@ pub fn write_all(page: &mut Page, judged: &Judged) {
     page.heading(2, "Operations");
     page.block(format!(
         "Times are in ms; wait and decoding are medians, and a p95 is withheld under {FEWEST_FOR_P95} samples. \
-         Counts are for one execution. In a plan, the figure beside a step is the rows that it gave."
+         Counts are means for one execution. A plan, and its rows scanned, are those of one \
+         execution with a middling answer; the figure beside a step is the rows that it gave."
     ));
     for alike in layouts_planned_alike(&judged.main) {
         page.block(format!(
