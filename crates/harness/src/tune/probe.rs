@@ -118,8 +118,9 @@ impl Prober<'_> {
         for case in hand.iter().cycle().skip(1).take(WARM_UPS - 1) {
             if first > pass / 4 { referee.plan(case).await? } else { drop(referee.time(&[case]).await?) }
         }
-        // Only a query whose answers differ in size needs many cases when each is slow.
-        let allowance = if hand.iter().map(|case| case.size()).all_equal() { pass } else { 4 * pass };
+        // Unless it finds one thing by a key, what it costs may depend greatly on its parameters.
+        let is_even = referee.operation.parameters.is_empty() || hand.iter().all(|case| case.size() <= 1);
+        let allowance = if is_even { pass } else { 8 * pass };
         let (mut times, mut counts) = (Vec::new(), Vec::new());
         for case in hand {
             for (execution, counters) in referee.count(&[case]).await? {
@@ -132,7 +133,7 @@ impl Prober<'_> {
         }
         times[0] = times[0].min(first);
         let hand = &hand[..times.len()];
-        let slow = times.iter().sum::<Duration>() > pass && times.iter().all(|time| *time > pass / 4);
+        let slow = times.iter().sum::<Duration>() > 2 * pass || times.iter().all(|time| *time > pass);
         for _ in 0..if slow { 0 } else { self.effort.probe_passes } {
             times
                 .iter_mut()

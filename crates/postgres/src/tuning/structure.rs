@@ -94,7 +94,7 @@ impl Index {
             kind: Kind::Index {
                 leading: format!("{on}{method} {}", self.keys.first().map_or("", String::as_str)),
                 // The planner ignores the statistics of a partial index.
-                needs_statistics: !partial && !self.gin && self.keys.iter().any(|key| key.starts_with('(')),
+                needs_statistics: !partial && self.keys.iter().any(|key| key.starts_with('(')),
             },
             table: table.into(),
             create: vec![tidy(&format!("CREATE INDEX {} {definition}", quoted(&name)))],
