@@ -40,8 +40,9 @@ impl Stage<'_> {
         let ((from, before), (to, after)) = before
             .zip(after.or(crew.meter))
             .ok_or_else(|| StoreError::Failed("a worker read no meter".into()))?;
-        // A first pass also plans and warms up, which makes the cycle after it look short.
-        let cycle = (to - from).max(from_ms(self.settings.intervals.slow_ms));
+        // Only a pass of `poll-all` can outlast the interval.
+        let interval = from_ms(self.settings.intervals.slow_ms);
+        let cycle = if self.style.claims() { interval } else { interval.max(to - from) };
         let per_minute = |grown: i64| grown.max(0) as f64 * MINUTE as f64 / cycle as f64;
         Ok(Idle {
             statements: per_minute(after.statements - before.statements),

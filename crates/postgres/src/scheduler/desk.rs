@@ -222,6 +222,10 @@ impl<'a> Desk<'a> {
     }
 
     pub async fn meter(&mut self) -> Result<Meter> {
+        // Before version 15 counts go through a collector, whose answers may be half a second old.
+        if self.connection.server_version_num().is_some_and(|version| version < 150_000) {
+            run(&mut self.connection, "SELECT pg_sleep(0.6)").await?;
+        }
         let read = sqlx::query_as(METER).bind(self.statements.tables());
         let (buffers, wal_bytes) = read.fetch_one(&mut self.connection).await.map_err(failure)?;
         Ok(Meter { statements: self.sent, buffers, wal_bytes })
