@@ -10,6 +10,11 @@ bench *args:
 bench-effects:
     for name in toast-cliff one-key-change blind-estimate; do cargo run --release -- bench $name --untuned; done
 
+# Polling against NOTIFY, on both scheduler fixtures
+bench-scheduler:
+    cargo run --release -- scheduler
+    cargo run --release -- scheduler jobs
+
 # Every test that needs neither Docker nor a download
 test:
     cargo test --workspace
@@ -22,6 +27,10 @@ test-docker:
 # The tests of downloading PostgreSQL 13 and 18
 test-download:
     cargo test --workspace --test download
+
+# 200 seeded crashes of each claiming style on each layout
+test-crashes:
+    cargo test --workspace --test scheduler -- --ignored
 
 # Formatting and clippy
 lint:
@@ -36,6 +45,10 @@ criterion:
 # How often a layout beats an identical copy of itself
 identical-copy:
     cargo bench --workspace --bench identical_copy
+
+# The tuner against indexes and SQL chosen by hand, on three scenarios from other domains
+against-hand-tuned:
+    for file in benches/hand-tuned/*.toml; do cargo run --release -- bench $file --layout plain,plain-own,document,document-own --out target/hand-tuned/$(basename $file .toml); done
 
 # Load and query times against a folder of hand-written SQL, on a scratch server
 against-hand-written folder url:

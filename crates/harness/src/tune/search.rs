@@ -16,6 +16,7 @@ const CLEARLY_CHEAPER: f64 = 0.93;
 const FAR_LESS_WORK: f64 = 0.25;
 /// Below this, a difference may be no more than where the server's process happened to run.
 const JITTER_US: f64 = 60.0;
+const LONG_US: f64 = 20_000.0;
 const LOOKUP_US: f64 = 300.0;
 const SLOWEST_BUFFER_US: f64 = 4.0;
 const SLOWEST_FUNCTION_US: f64 = 100.0;
@@ -53,6 +54,11 @@ pub(super) struct Search<'a> {
     attempts: Vec<Attempt>,
 }
 
+/// A long execution averages out more of its own noise.
+fn clearly_faster_than(latency_us: f64) -> f64 {
+    latency_us * if latency_us > LONG_US { CLEARLY_CHEAPER } else { CLEARLY_FASTER }
+}
+
 /// The counts must show less work, and either leave no doubt or be borne out by the clock.
 fn improves(before: &Probe, after: &Probe) -> bool {
     let [was, is] = before.against(after).map(|footing| footing.latency_us);
@@ -60,7 +66,7 @@ fn improves(before: &Probe, after: &Probe) -> bool {
     let less_work = shares.iter().any(|share| *share < 0.9);
     let no_doubt = shares.iter().all(|share| *share < FAR_LESS_WORK)
         || (shares[0] < 0.5 && shares[1] <= 1.0 && is < 1.1 * was);
-    no_doubt || (less_work && is < CLEARLY_FASTER * was)
+    no_doubt || (less_work && is < clearly_faster_than(was))
 }
 
 fn effect(operation: &Operation, before: &Probe, after: &Probe) -> Effect {
@@ -390,7 +396,7 @@ impl<'a> Search<'a> {
             };
             let Some(before) = &subject.probe else { continue };
             let effect = effect(subject.operation, before, &after);
-            let faster = effect.after.latency_us < 0.8 * effect.before.latency_us - JITTER_US;
+            let faster = effect.after.latency_us < clearly_faster_than(effect.before.latency_us) - JITTER_US;
             self.attempts.push(Attempt {
                 operation: Some(subject.operation.name.clone()),
                 idea: "another way to fetch the children".into(),
