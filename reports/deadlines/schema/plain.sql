@@ -109,6 +109,9 @@ ALTER TABLE plain_tuned__reservation_passengers ADD FOREIGN KEY (reservation_id)
 ALTER TABLE plain_tuned__payment ADD FOREIGN KEY (reservation_id) REFERENCES plain_tuned__reservation (id)
   ON DELETE CASCADE;
 
+CREATE INDEX plain_tuned__deadline_fulfilled_c5cd03 ON plain_tuned__deadline (id) WHERE fulfilled IS NULL;
+
 CREATE INDEX plain_tuned__deadline_due_at_id_fulfilled_cc7078 ON plain_tuned__deadline (due_at, id) WHERE fulfilled IS NULL;
 
-CREATE INDEX plain_tuned__reservation_customer_id_9c0ac6 ON plain_tuned__reservation (customer_id);
+CREATE INDEX plain_tuned__reservation_customer_id_584533
+  ON plain_tuned__reservation (customer_id) INCLUDE (id, status, total_amount, total_currency);

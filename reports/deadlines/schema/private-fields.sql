@@ -185,6 +185,10 @@ ALTER TABLE private_fields_tuned__reservati_ayments_deadline_notifications ADD F
   payments_position) REFERENCES private_fields_tuned__reservation_payments (reservation_id,
   "position") ON DELETE CASCADE;
 
+CREATE INDEX private_fields_tuned__reservation_customer_id_6b9277
+  ON private_fields_tuned__reservation ("_customerId") INCLUDE (id, _status, _total_amount,
+    _total_currency);
+
 CREATE INDEX private_fields_tuned__offer_id_be023f
   ON private_fields_tuned__offer ("_acceptDeadline_id");
 
@@ -196,31 +200,6 @@ CREATE INDEX private_fields_tuned__reservation_id_b357fc
 
 CREATE INDEX private_fields_tuned__reservation_payments_id_a0371f
   ON private_fields_tuned__reservation_payments (_deadline_id);
-
-CREATE INDEX private_fields_tuned__offer_fulfilled_5220c3
-  ON private_fields_tuned__offer (id) INCLUDE ("_acceptDeadline_id", "_acceptDeadline_fulfilled",
-    "_acceptDeadline_dueAt", "_acceptDeadline_channel", "_acceptDeadline_message_content",
-    "_acceptDeadline_message_templateId") WHERE "_acceptDeadline_fulfilled" IS NULL;
-
-CREATE INDEX private_fields_tuned__reservation_fulfilled_2e2bdc
-  ON private_fields_tuned__reservation (id) INCLUDE ("_passengerNamesDeadline_id",
-    "_passengerNamesDeadline_fulfilled", "_passengerNamesDeadline_dueAt",
-    "_passengerNamesDeadline_channel", "_passengerNamesDeadline_message_content",
-    "_passengerNamesDeadline_message_templateId") WHERE "_passengerNamesDeadline_fulfilled" IS NULL;
-
-CREATE INDEX private_fields_tuned__reservation_fulfilled_b05f0d
-  ON private_fields_tuned__reservation (id) INCLUDE ("_airlineDeadline_id",
-    "_airlineDeadline_fulfilled", "_airlineDeadline_dueAt", "_airlineDeadline_channel",
-    "_airlineDeadline_message_content", "_airlineDeadline_message_templateId") WHERE "_airlineDeadline_id" IS NOT NULL
-  AND "_airlineDeadline_fulfilled" IS NULL;
-
-CREATE INDEX private_fields_tuned__reservation_payments_fulfilled_528ca8
-  ON private_fields_tuned__reservation_payments (reservation_id, "position") INCLUDE (_deadline_id,
-    _deadline_fulfilled, "_deadline_dueAt", _deadline_channel, _deadline_message_content,
-    "_deadline_message_templateId") WHERE _deadline_fulfilled IS NULL;
-
-CREATE INDEX private_fields_tuned__reservation_customer_id_0e04b8
-  ON private_fields_tuned__reservation ("_customerId");
 
 CREATE INDEX private_fields_tuned__offer_due_at_id_fulfilled_7b0460
   ON private_fields_tuned__offer ("_acceptDeadline_dueAt", "_acceptDeadline_id") WHERE "_acceptDeadline_fulfilled" IS NULL;
