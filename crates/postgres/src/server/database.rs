@@ -124,7 +124,8 @@ impl Database {
         let install = format!(
             "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1); \
              IF EXISTS (SELECT FROM pg_available_extensions WHERE name = '{extension}') THEN \
-             CREATE EXTENSION IF NOT EXISTS {extension} SCHEMA public; END IF; END $$"
+             CREATE EXTENSION IF NOT EXISTS {extension} SCHEMA public; END IF; \
+             EXCEPTION WHEN undefined_file THEN NULL; END $$"
         );
         self.workspace.as_superuser(&install).await.map(drop)
     }
