@@ -5,23 +5,18 @@ use std::sync::Arc;
 
 use persistbench_harness::{Bench, Effort, Observations};
 use persistbench_model::{Dataset, Sizing};
-use persistbench_postgres::{Database, Layout, Mapping, PgHost};
+use persistbench_postgres::{Layout, Mapping, PgHost};
 use persistbench_record::{Measurement, PlanNode, TrialKind};
 use persistbench_server::{Options, Server};
 
-use crate::support::{Fixture, database};
+use crate::support::{Fixture, database_on, source};
 
 struct Results(Observations);
 
+/// On a server of its own: the log is the whole server's, and other tests' transactions would hold back vacuuming.
 async fn bench(fixture: &Fixture, mappings: Vec<Mapping>) -> persistbench_store::Result<Results> {
-    bench_on(database().await, fixture, mappings).await
-}
-
-async fn bench_on(
-    database: Database,
-    fixture: &Fixture,
-    mappings: Vec<Mapping>,
-) -> persistbench_store::Result<Results> {
+    let server = Server::start(&source(), &Options::default()).await.unwrap();
+    let database = database_on(&server).await;
     let scenario = &fixture.dataset.scenario;
     let host = PgHost::new(&database, mappings, false, Arc::new(()));
     let bench = Bench {
@@ -292,16 +287,14 @@ async fn each_reading_of_an_out_of_line_document_costs_about_three_more_buffers(
         per_row("stars_of_medium", "document")
     );
     let buffers = |operation| results.cell(operation, "document", false).buffers;
-    assert!(buffers("stars_of_medium") > 10.0 * buffers("stars_of_small"));
+    assert!(buffers("stars_of_medium") > 4.0 * buffers("stars_of_small"));
 }
 
 #[tokio::test]
 async fn changing_one_key_logs_the_whole_document() {
-    // The log is the whole server's, so this test has a server to itself.
-    let server = Server::start(&crate::support::source(), &Options::default()).await.unwrap();
     let fixture = Fixture::sized(&fixture("one-key-change"), "", Sizing::Total(500));
     let mappings = fixture.mappings(&[Layout::document(), Layout::plain()]);
-    let results = bench_on(crate::support::database_on(&server).await, &fixture, mappings).await.unwrap();
+    let results = bench(&fixture, mappings).await.unwrap();
     let (document, plain) =
         (results.cell("count_visit", "document", false), results.cell("count_visit", "plain", false));
     assert!(

@@ -17,6 +17,12 @@ use crate::operation::{Compiled, is_by_aggregate_id};
 use crate::sql::quoted;
 use crate::tuning::{Adviser, Features, Idea, Kind, Structure, predicates, search_of, storage_ideas};
 
+/// An index built over updated rows is hidden from the planner until every older transaction has ended.
+const HIDDEN_INDEX: &str = "
+    SELECT EXISTS (
+      SELECT FROM pg_index WHERE indrelid = ANY($1::text[]::regclass[]) AND indcheckxmin
+        AND age(xmin) <= age(pg_snapshot_xmin(pg_current_snapshot())::xid))";
+
 pub(super) struct Scratch<'a> {
     host: &'a PgHost<'a>,
     store: PgStore<'a>,
@@ -88,6 +94,23 @@ impl<'a> Scratch<'a> {
             self.store.run_sql(&format!("VACUUM (ANALYZE) {}", quoted(&side.name))).await?;
         }
         Ok(())
+    }
+
+    async fn wait_for_indexes(&self) -> Result<()> {
+        let connection = &mut *self.store.database.connection.lock().await;
+        for _ in 0..200 {
+            let hidden = sqlx::query_scalar::<_, bool>(HIDDEN_INDEX)
+                .bind(self.store.tables())
+                .fetch_one(&mut *connection);
+            if !hidden.await.map_err(failure)? {
+                return Ok(());
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        Err(StoreError::Failed(
+            "a transaction that has been open on this server for over 10 s keeps new indexes from being used; \
+             end it, or run with --untuned".into(),
+        ))
     }
 
     fn has_use_for(
@@ -189,6 +212,7 @@ impl Tunable for Scratch<'_> {
             changed.push(structure);
         }
         self.settle(&changed, &changed[dropped..]).await?;
+        self.wait_for_indexes().await?;
         // A statement remembers how its earlier plans compared, which says nothing about the next ones.
         sqlx::Connection::clear_cached_statements(&mut *self.store.database.connection.lock().await)
             .await
