@@ -1,0 +1,1 @@
+//! The `mongodb` layout: a collection per aggregate type, on a real mongod.
