@@ -6,6 +6,7 @@ mod bad_input;
 mod bench;
 mod cleanup;
 mod printing;
+mod privacy;
 mod project;
 #[path = "../support/mod.rs"]
 mod support;

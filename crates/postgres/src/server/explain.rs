@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use sqlx::{AssertSqlSafe, PgConnection, Row};
 
 use super::exchange::bound_query;
+use super::privacy::plan_without_values;
 use super::{failure, run};
 use crate::sql::quoted;
 use crate::wire::Bound;
@@ -68,7 +69,7 @@ impl Execute {
             .find_map(|line| line.rsplit_once("Total ")?.1.trim_end_matches(" ms").parse::<f64>().ok());
         let plan = Plan {
             root: node(&json[0]["Plan"]),
-            text: if private { text.lines().map(|line| without_values(line, sql)).join("\n") } else { text },
+            text: if private { plan_without_values(&text, sql) } else { text },
             generic: self.generic,
             execution_us: 1000.0 * number(&json[0], "Execution Time"),
             jit_us: 1000.0 * jit_ms.unwrap_or(0.0),
@@ -115,35 +116,4 @@ fn kind(json: &Json) -> String {
         (kind, _, "" | "Inner") => kind.into(),
         (kind, _, join) => format!("{} {join} Join", kind.trim_end_matches(" Join")),
     }
-}
-
-/// Blanks every literal of a condition or key that the statement's own text does not hold.
-fn without_values(line: &str, sql: &str) -> String {
-    let Some((label, mut rest)) = line.split_once(": ") else {
-        // Only a literal with a line break in it makes a line that is neither a step nor a property.
-        return if line.contains("(cost=") || !line.contains('\'') && line.starts_with(' ') {
-            line.into()
-        } else {
-            "…".into()
-        };
-    };
-    if !["Filter", "Cond", "Key", "Order By"].iter().any(|end| label.ends_with(end))
-        || label.contains("Removed")
-    {
-        return line.into();
-    }
-    let mut out = format!("{label}: ");
-    while let Some(first) = rest.chars().next() {
-        let in_word = |c: char| c.is_alphanumeric() || "_$.".contains(c);
-        let length = match first {
-            '\'' => rest[1..].find('\'').map_or(rest.len(), |end| end + 2),
-            _ if in_word(first) => rest.find(|c| !in_word(c)).unwrap_or(rest.len()),
-            _ => first.len_utf8(),
-        };
-        let (token, after) = rest.split_at(length);
-        let is_value = first == '\'' || first.is_ascii_digit();
-        out.push_str(if is_value && !sql.contains(token) && !out.ends_with("Plan ") { "…" } else { token });
-        rest = after;
-    }
-    out
 }

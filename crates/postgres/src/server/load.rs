@@ -14,6 +14,7 @@ use sqlx::PgConnection;
 use sqlx::postgres::PgArgumentBuffer;
 use tokio::sync::mpsc;
 
+use super::privacy::fit_to_save;
 use super::{Workspace, failure, rewrite, run, run_each};
 use crate::mapping::{Mapping, TableId};
 use crate::sql::quoted;
@@ -93,7 +94,7 @@ pub(super) async fn load(
         for structure in structures(mapping, table, false) {
             match (run_each(connection, structure.create.clone()).await, &structure.kind) {
                 (Err(why), Kind::Index { .. }) if mapping.is_searched() => {
-                    unbuilt.borrow_mut().push((structure.name.clone(), why.to_string()))
+                    unbuilt.borrow_mut().push((structure.name.clone(), fit_to_save(&why, &dataset.scenario)))
                 }
                 (Err(why), Kind::Index { .. }) => {
                     return Err(StoreError::Refused(format!(

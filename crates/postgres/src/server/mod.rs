@@ -8,6 +8,7 @@ mod explain;
 mod host;
 mod load;
 mod prepared;
+mod privacy;
 mod rewrite;
 mod store;
 mod tunable;

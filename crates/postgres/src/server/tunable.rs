@@ -10,6 +10,7 @@ use persistbench_store::{
     Candidate, Part, Predicate, Prepared, Result, SpellingId, Store, StoreError, Tunable,
 };
 
+use super::privacy::fit_to_save;
 use super::{PgHost, PgStore, failure};
 use crate::compile::Spelling;
 use crate::layout::Remedy;
@@ -204,7 +205,7 @@ impl Tunable for Scratch<'_> {
                 .store
                 .run_sql(&structure.create.join("; "))
                 .await
-                .map_err(|why| StoreError::Refused(why.to_string()));
+                .map_err(|why| StoreError::Refused(fit_to_save(&why, &self.store.scenario)));
             if outcome.is_err() {
                 break;
             }
