@@ -32,6 +32,10 @@ test-download:
 test-crashes:
     cargo test --workspace --test scheduler -- --ignored
 
+# Eleven runs of one scenario, every two of which `compare` must pass
+test-compare:
+    cargo test --workspace --test commands compare -- --ignored
+
 # Formatting and clippy
 lint:
     cargo fmt --all --check

@@ -5,6 +5,7 @@
 
 mod bootstrap;
 mod budget;
+pub mod changes;
 mod comparison;
 mod cost;
 mod findings;

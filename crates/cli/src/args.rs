@@ -15,7 +15,7 @@ Start with:
   persistbench check my.toml       validate a scenario of your own
   persistbench bench my.toml       measure it, and write reports/my/report.md
 
-Exit codes: 0 done, 1 a wrong answer, 2 bad input, 3 the environment failed.";
+Exit codes: 0 done, 1 a wrong answer or a regression, 2 bad input, 3 the environment failed.";
 
 /// Settles "how should we store this aggregate?" by measurement.
 ///
@@ -49,6 +49,8 @@ pub enum Command {
     Load(Load),
     /// Render a saved run.json again
     Report(Report),
+    /// Put two runs side by side as Markdown, and exit with 1 if the new one regressed
+    Compare(crate::commands::compare::Args),
 }
 
 #[derive(Args)]

@@ -31,6 +31,7 @@ fn main() -> ExitCode {
         Command::Query(args) => commands::query::run(args),
         Command::Load(args) => commands::load::run(args),
         Command::Report(args) => commands::report::run(&args),
+        Command::Compare(args) => commands::compare::run(&args),
     };
     outcome.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
 }

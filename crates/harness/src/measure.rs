@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use persistbench_analysis::median;
 use persistbench_model::{Dataset, Operation};
-use persistbench_record::{Measurement, Outcome, Round, Statement};
+use persistbench_record::{Counted, Measurement, Outcome, Round, Statement};
 use persistbench_store::{Counters, Execution, Prepared, Result, Store, StoreError, Stored};
 
 use crate::cases::{Case, Cases};
@@ -106,6 +106,8 @@ impl<'a> Contest<'a> {
         let warm_ups = (0..WARM_UPS).flat_map(|_| self.deck.deal(1)).collect_vec();
         each(&mut lanes, 0, async |_, lane| lane.warm_up(&warm_ups, effort).await).await?;
 
+        // Before the rounds, whose number depends on the clock, so that every run counts the same cases.
+        let hand = self.deck.deal(effort.counted);
         let schedule = effort.schedule(self.operation, &lanes.iter().map(|lane| lane.pilot).collect_vec());
         for round in 0..schedule.rounds {
             let hand = self.deck.deal(schedule.turns.iter().copied().max().unwrap_or(1));
@@ -115,7 +117,6 @@ impl<'a> Contest<'a> {
             .await?;
         }
 
-        let hand = self.deck.deal(effort.counted);
         let typical = hand.iter().sorted_by_key(|case| case.size()).nth(hand.len() / 2);
         each(&mut lanes, 0, async |_, lane| {
             let counted = lane.referee.count(lane.affordable(&hand, effort)).await?;
@@ -222,6 +223,12 @@ fn record_counts(measurement: &mut Measurement, counted: &[(Execution, Counters)
     measurement.verified += counted.len() as u64;
     measurement.ids_only = counted.iter().any(|(execution, _)| execution.ids_only);
     measurement.buffers = mean(|_, counters| counters.buffers);
+    measurement.counted = (counted.iter())
+        .map(|(_, counters)| Counted {
+            buffers: counters.buffers,
+            wal_bytes: if is_write { counters.wal_bytes } else { 0 },
+        })
+        .collect();
     measurement.toast_buffers = mean(|_, counters| counters.toast_buffers);
     measurement.cache_hit_share = if measurement.buffers > 0.0 {
         mean(|_, counters| counters.buffers_hit) / measurement.buffers

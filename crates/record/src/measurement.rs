@@ -72,6 +72,17 @@ pub struct Measurement {
     pub statements: Vec<Statement>,
     /// Round `i` of every layout ran back to back, starting from the same parameters.
     pub rounds: Vec<Round>,
+    /// What `buffers` and `wal_bytes` are the means of. Execution `i` has the same parameters in every
+    /// run of a scenario, but a slow cell gets through fewer.
+    #[serde(default)]
+    pub counted: Vec<Counted>,
+}
+
+/// One execution between two readings of the server's counters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counted {
+    pub buffers: u64,
+    pub wal_bytes: u64,
 }
 
 /// The executions of one round, in order.

@@ -3,6 +3,7 @@
 //! A pure function of the run: the figures come from `persistbench_analysis`, and this crate words
 //! and draws them. Any string in a run may be a user's, so each is escaped where it is written.
 
+pub mod changes;
 mod charts;
 mod judged;
 mod markdown;

@@ -1,6 +1,6 @@
 //! `report`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use persistbench_record::Run;
 
@@ -9,11 +9,17 @@ use crate::failure::{Failure, Result};
 use crate::output::{Folder, RUN_FILE};
 
 pub fn run(args: &args::Report) -> Result {
-    let path = if args.run.is_dir() { args.run.join(RUN_FILE) } else { args.run.clone() };
+    let (path, run) = saved_run(&args.run)?;
+    let out = args.out.as_deref().or(path.parent()).unwrap_or(Path::new(""));
+    Folder::new(out.into())?.render(&run).map(drop)
+}
+
+/// The run in this file or folder, and the path of its file.
+pub(super) fn saved_run(path: &Path) -> Result<(PathBuf, Run)> {
+    let path = if path.is_dir() { path.join(RUN_FILE) } else { path.into() };
     let unusable = |why: String| Failure::BadInput(format!("{}: {why}", path.display()));
     let text = persistbench_model::read_text(&path, u64::MAX)
         .map_err(|error| unusable(format!("cannot read it: {error}")))?;
     let run = Run::from_json(&text).map_err(|error| unusable(error.to_string()))?;
-    let out = args.out.as_deref().or(path.parent()).unwrap_or(Path::new(""));
-    Folder::new(out.into())?.render(&run).map(drop)
+    Ok((path, run))
 }

@@ -5,6 +5,7 @@
 mod bad_input;
 mod bench;
 mod cleanup;
+mod compare;
 mod printing;
 mod privacy;
 mod project;

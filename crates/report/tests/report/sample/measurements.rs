@@ -63,6 +63,7 @@ pub fn measure(
         },
         statements: vec![Statement { sql: format!("SELECT * FROM reservation -- {}", operation.name), plan }],
         rounds: (0..rounds).map(|index| round(latency_us, executions, seed * 100 + index)).collect(),
+        counted: vec![],
     }
 }
 

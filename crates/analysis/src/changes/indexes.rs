@@ -1,0 +1,38 @@
+//! Whether a plan lost an index, as against trading it for another.
+
+use persistbench_record::Measurement;
+
+use super::Side;
+use crate::plans::{rows_read, steps};
+use crate::rows_scanned;
+
+/// With a few pages to read, a planner takes an index in one run and leaves it in the next.
+const SMALL_SCAN_ROWS: f64 = 500.0;
+
+/// The indexes that the old plan used and the new one does without, at a price.
+pub(super) fn lost<'a>(old: Side<'_, 'a>, new: Side<'_, 'a>) -> Vec<&'a str> {
+    let (was, is) = (old.measurement, new.measurement);
+    let is_used = |name: &&str| is.indexes_used.iter().any(|used| unprefixed(used) == unprefixed(name));
+    let unused: Vec<&str> =
+        was.indexes_used.iter().map(String::as_str).filter(|name| !is_used(name)).collect();
+    let dropped = unused.iter().any(|name| old.has_index(name) && !new.has_index(name));
+    let more_rows = rows_scanned(is) - rows_scanned(was);
+    let pays = if full_scans(is) > full_scans(was) {
+        dropped || more_rows > SMALL_SCAN_ROWS
+    } else {
+        // It may walk all of another index instead.
+        is.indexes_used.is_empty() || more_rows > SMALL_SCAN_ROWS.max(4.0 * rows_scanned(was))
+    };
+    if pays { unused } else { vec![] }
+}
+
+/// The forms of a layout have the same keys, behind different prefixes.
+fn unprefixed(name: &str) -> &str {
+    name.split_once("__").map_or(name, |(_, name)| name)
+}
+
+fn full_scans(measurement: &Measurement) -> usize {
+    steps(measurement)
+        .filter(|step| ["Seq Scan", "COLLSCAN"].contains(&&*step.kind) && rows_read(step) > 0.0)
+        .count()
+}

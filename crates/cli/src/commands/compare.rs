@@ -1,0 +1,56 @@
+//! `compare`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use persistbench_analysis::changes::{Changes, Thresholds};
+use persistbench_report::changes::{render, verdict};
+
+use super::report::saved_run;
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit codes: 0 no regression, 1 a regression, 2 the runs are not comparable.")]
+pub struct Args {
+    /// The run.json to compare with, or its folder
+    old: PathBuf,
+    /// The run.json to judge, or its folder
+    new: PathBuf,
+    /// Only these layouts, such as the one that you use [default: all]
+    #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
+    layouts: Vec<String>,
+    /// Fail if an operation touches this much more buffers
+    #[arg(long, value_name = "PERCENT", default_value = "25%", value_parser = fraction)]
+    buffers: f64,
+    /// Fail if a write logs this much more WAL
+    #[arg(long, value_name = "PERCENT", default_value = "25%", value_parser = fraction)]
+    wal: f64,
+    /// Also fail if a median takes this much longer, such as 50%. Only for a quiet machine
+    #[arg(long, value_name = "PERCENT", value_parser = fraction)]
+    time: Option<f64>,
+}
+
+fn fraction(text: &str) -> std::result::Result<f64, &'static str> {
+    let percent = text.trim().trim_end_matches('%').parse::<f64>().ok();
+    let percent = percent.filter(|percent| (0.0..=1e6).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or("expected a percentage from 0 to a million, such as 25%")
+}
+
+pub fn run(args: &Args) -> Result {
+    let ((_, old), (_, new)) = (saved_run(&args.old)?, saved_run(&args.new)?);
+    let known = || old.results.iter().chain(&new.results).map(|cell| cell.key.layout.clone()).unique();
+    let layouts: Vec<_> =
+        args.layouts.iter().map(|name| super::find("layout", name, known(), String::as_str)).try_collect()?;
+    let thresholds = Thresholds { buffers: args.buffers, wal: args.wal, time: args.time };
+    let changes = Changes::between(&old, &new, &layouts, thresholds);
+    let printed = std::io::stdout().write_all(render(&changes).as_bytes());
+    // A reader that closed the pipe must not open the gate.
+    if changes.regressions().next().is_some() {
+        Err(Failure::Finding(verdict(&changes)))
+    } else if !changes.differences.is_empty() {
+        Err(Failure::BadInput(verdict(&changes)))
+    } else {
+        Ok(printed?)
+    }
+}

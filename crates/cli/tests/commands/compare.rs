@@ -1,0 +1,173 @@
+//! `compare`, on real runs. Each has a server of its own, since WAL counts everyone's writes.
+
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use serde_json::{Value as Json, json};
+
+use crate::project::{Outcome, Project};
+
+const INDEX: &str = r#""CREATE INDEX by_customer ON plain__order (customer)""#;
+
+const SHOP: &str = r#"
+aggregates = { Order = 2000 }
+entity.Line = { count = { type = "int", range = [1, 9] } }
+
+[entity.Order]
+customer = { type = "uuid", distinct = 500, skew = 0.8 }
+paid = "bool"
+note = { type = "text", length = 40 }
+lines = { type = "Line[]", count = [1, 3] }
+
+[query.of_customer]
+from = "Order"
+select = ["id", "paid"]
+where = "customer = :customer"
+per_second = 20
+budget = "10s"
+
+[write.pay]
+update = "Order"
+where = "id = :id"
+set = { paid = "not paid" }
+
+[write.place]
+insert = "Order"
+
+[sql.plain]
+indexes = ["CREATE INDEX by_customer ON plain__order (customer)"]
+"#;
+
+const LAYOUTS: &str = "--layout plain,plain-own";
+
+fn bench(scenario: &str, flags: &str) -> Json {
+    let project = Project::new(scenario);
+    project.command(&format!("bench shop.toml --quick --out out {flags}")).succeeds();
+    project.json("out/run.json")
+}
+
+static BASE: LazyLock<Json> = LazyLock::new(|| bench(SHOP, LAYOUTS));
+
+/// Its exit code and its page.
+fn compare(old: &Json, new: &Json, flags: &str) -> (i32, String) {
+    let project = Project::new("");
+    project.write("old.json", &old.to_string());
+    project.write("new.json", &new.to_string());
+    let output = project.command(&format!("compare old.json new.json {flags}")).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+}
+
+#[track_caller]
+fn assert_gives(code: i32, words: &str, (exit, page): (i32, String)) {
+    assert!(exit == code && page.contains(words), "exit code {exit}:\n{page}");
+}
+
+/// The base run with one cell of `plain-own` changed.
+fn edited(operation: &str, edit: impl FnOnce(&mut Json)) -> Json {
+    let mut run = BASE.clone();
+    let mut cells = run["results"].as_array_mut().unwrap().iter_mut();
+    edit(cells.find(|cell| cell["operation"] == operation && cell["layout"] == "plain-own").unwrap());
+    run
+}
+
+fn assert_all_pass(runs: &[Json]) {
+    for (old, new) in runs.iter().tuple_combinations() {
+        assert_gives(0, ": no regression", compare(old, new, ""));
+        assert_gives(0, ": no regression", compare(new, old, ""));
+    }
+}
+
+#[test]
+fn two_runs_of_one_scenario_pass() {
+    assert_all_pass(&[bench(SHOP, LAYOUTS), BASE.clone()]);
+}
+
+#[test]
+#[ignore = "slow: just test-compare"]
+fn any_two_of_eleven_runs_on_every_layout_pass() {
+    assert_all_pass(&(0..11).map(|_| bench(SHOP, "")).collect_vec());
+}
+
+#[test]
+fn an_index_that_is_taken_away_fails_and_is_named() {
+    let without = bench(&SHOP.replace(INDEX, ""), "--layout plain-own");
+    let row = "| `of_customer` | `plain-own (tuned)` | lost its index `by_customer`; buffers grew by";
+    assert_gives(1, row, compare(&BASE, &without, ""));
+    assert_gives(1, "Only in the old run, and so not judged: `plain` and", compare(&BASE, &without, ""));
+    assert_gives(0, "no regression", compare(&without, &BASE, "--wal 1000"));
+}
+
+#[test]
+fn a_tuned_layout_fails_without_its_indexes_or_on_a_planner_that_shuns_them() {
+    let untuned = bench(SHOP, "--layout plain --untuned");
+    assert_gives(1, "| `plain (tuned)` → `plain` | lost its index", compare(&BASE, &untuned, ""));
+    assert_gives(1, "| `plain-own (tuned)` → `plain` | lost its index", compare(&BASE, &untuned, ""));
+
+    let shunned = bench(SHOP, "--layout plain --set enable_indexscan=off --set enable_bitmapscan=off");
+    let (code, page) = compare(&BASE, &shunned, "--layout plain");
+    let regressions = page.split("\n\n").nth(1).unwrap();
+    assert!(
+        code == 1 && regressions.contains("| `of_customer` | `plain (tuned)` | lost its index"),
+        "{page}"
+    );
+    assert!(page.contains("| `enable_indexscan` | – | off |"), "{page}");
+}
+
+#[test]
+fn a_query_that_no_index_can_serve_any_more_fails() {
+    let spoilt = bench(
+        &SHOP.replace("= :customer", "= :customer or note is null or length(lines) = 9"),
+        "--layout plain",
+    );
+    assert_gives(1, "| `of_customer` | `plain (tuned)` | lost its index", compare(&BASE, &spoilt, ""));
+}
+
+#[test]
+fn more_wal_fails_past_the_threshold_and_a_budget_when_it_breaks() {
+    let heavier = SHOP.replace("length = 40", "length = 900").replace("\"10s\"", "\"1us\"");
+    let heavier = bench(&heavier, "--layout plain-own");
+    assert_gives(1, "WAL bytes grew by", compare(&BASE, &heavier, ""));
+    let (code, page) = compare(&BASE, &heavier, "--wal 10000% --buffers 10000%");
+    assert!(code == 1 && page.contains("broke its budget of 0.001 ms") && !page.contains("grew"), "{page}");
+    assert_gives(0, "no regression", compare(&heavier, &heavier, ""));
+}
+
+#[test]
+fn time_fails_only_on_request() {
+    let slower = edited("of_customer", |cell| cell["p50_us"] = json!(3.0 * cell["p50_us"].as_f64().unwrap()));
+    assert_gives(0, "| 3.00× |", compare(&BASE, &slower, ""));
+    assert_gives(1, "takes 3.00× as long", compare(&BASE, &slower, "--time 50%"));
+    assert_gives(0, "no regression", compare(&BASE, &slower, "--time 50% --layout plain"));
+}
+
+#[test]
+fn a_cell_that_lost_its_measurement_fails() {
+    let unsupported = edited("pay", |cell| {
+        cell["outcome"] = json!("unsupported");
+        cell["reason"] = json!("no");
+    });
+    assert_gives(1, "no longer gets a measurement", compare(&BASE, &unsupported, ""));
+    assert_gives(0, "no regression", compare(&unsupported, &BASE, ""));
+}
+
+#[test]
+fn runs_that_are_not_comparable_neither_pass_nor_regress() {
+    let smaller = bench(&format!("seed = 2\n{SHOP}"), "--layout plain-own --rows 100");
+    assert_gives(2, "The old run has 100 aggregates and the new one 2,000.", compare(&smaller, &BASE, ""));
+    assert_gives(2, "The seeds differ, 2 and 1", compare(&smaller, &BASE, ""));
+    assert_gives(2, "No operation was run on the same layout", compare(&smaller, &BASE, "--layout plain"));
+    assert_eq!(compare(&BASE, &json!({"format": 1}), ""), (2, String::new()));
+    assert_eq!(compare(&BASE, &BASE, "--layout plane"), (2, String::new()));
+}
+
+#[test]
+#[ignore = "downloads PostgreSQL 13 and 18: just test-compare"]
+fn two_versions_stand_side_by_side() {
+    let [old, new] = [13, 18].map(|major| bench(SHOP, &format!("--layout plain-own --postgres {major}")));
+    let (_, page) = compare(&old, &new, "");
+    let (_, table) = page.split_once("### PostgreSQL 13.").unwrap();
+    assert!(
+        table.contains("→ PostgreSQL 18.") && table.contains("| `place` | `plain-own (tuned)` |"),
+        "{page}"
+    );
+}
