@@ -37,6 +37,7 @@ pub enum Obstacle<'a> {
     /// In any trial.
     WrongAnswer(&'a Operation),
     Unsupported(&'a Operation),
+    TimedOut(&'a Operation),
     NotMeasured(&'a Operation),
     /// Only while some other layout misses none.
     MissedBudget(&'a Operation),
@@ -145,6 +146,7 @@ fn charge<'a>(
             Charge::of(view, operation, measurement, seed).ok_or(Obstacle::NotMeasured(operation))
         }
         Some(Outcome::Unsupported { .. }) => Err(Obstacle::Unsupported(operation)),
+        Some(Outcome::TimedOut { .. }) => Err(Obstacle::TimedOut(operation)),
         Some(Outcome::WrongAnswer(_)) | None => Err(Obstacle::NotMeasured(operation)),
     }
 }

@@ -50,6 +50,11 @@ impl<'a> TrialView<'a> {
         self.layouts.iter().any(|key| self.cell(operation, key).is_some())
     }
 
+    /// Whether the run stopped before this trial had been through every operation.
+    pub fn is_cut_short(&self) -> bool {
+        self.run.partial.is_some() && !self.run.operations.iter().all(|operation| self.ran(operation))
+    }
+
     pub fn cell(&self, operation: &Operation, key: &LayoutKey) -> Option<&'a Cell> {
         self.cells.get(&(operation.name.as_str(), key)).copied()
     }

@@ -27,7 +27,9 @@ pub struct Workloads<'a> {
 impl<'a> Workloads<'a> {
     /// Every combination where they are few; otherwise the first, and those that differ from it in one choice.
     pub fn of(view: &TrialView<'a>) -> Workloads<'a> {
-        let weighted = view.operations().filter(|operation| operation.per_second > 0.0).collect_vec();
+        // The operations that happened to come first are no workload to judge by.
+        let measured = view.operations().filter(|_| !view.is_cut_short());
+        let weighted = measured.filter(|operation| operation.per_second > 0.0).collect_vec();
         let sets = alternatives(&view.run.operations, &weighted);
         let combinations = sets.iter().fold(1, |count: usize, set| count.saturating_mul(set.len()));
         let choices = if combinations <= MOST_WORKLOADS {

@@ -188,4 +188,7 @@ pub struct Server {
     /// Override a PostgreSQL setting, such as jit=on. May be repeated
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     pub settings: Vec<(String, String)>,
+    /// Cancel a measured statement after this long, and mark its cell "timed out" [default: 2min]
+    #[arg(long, value_name = "TIME", value_parser = crate::values::time_limit)]
+    pub time_limit: Option<Duration>,
 }

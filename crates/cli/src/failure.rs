@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use persistbench_model::InputError;
+use persistbench_record::EarlyEnd;
 use persistbench_server::ServerError;
 use persistbench_store::StoreError;
 
@@ -23,16 +24,32 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn message(&self) -> &str {
+        match self {
+            Failure::Finding(message) | Failure::BadInput(message) | Failure::Environment(message) => message,
+            Failure::Interrupted { .. } => "interrupted",
+            Failure::OutputClosed => "its output was closed",
+        }
+    }
+
+    pub fn early_end(&self) -> EarlyEnd {
+        match self {
+            Failure::Interrupted { .. } | Failure::OutputClosed => EarlyEnd::Interrupted,
+            Failure::Environment(_) => EarlyEnd::EnvironmentFailed,
+            Failure::Finding(_) | Failure::BadInput(_) => EarlyEnd::InputRefused,
+        }
+    }
+
     pub fn exit(self) -> ExitCode {
-        let (code, message) = match self {
+        let code = match self {
             Failure::OutputClosed => return ExitCode::SUCCESS,
-            Failure::Finding(message) => (1, message),
-            Failure::BadInput(message) => (2, message),
-            Failure::Environment(message) => (3, message),
-            Failure::Interrupted { signal } => (128 + signal, "interrupted".into()),
+            Failure::Finding(_) => 1,
+            Failure::BadInput(_) => 2,
+            Failure::Environment(_) => 3,
+            Failure::Interrupted { signal } => 128 + signal,
         };
         // A scenario's text must not drive the terminal.
-        let message = message.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+        let message = self.message().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
         let _ = writeln!(io::stderr(), "error: {message}");
         ExitCode::from(code)
     }
@@ -48,7 +65,10 @@ impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Failure {
         match error {
             StoreError::Refused(_) | StoreError::Input(_) => Failure::BadInput(error.to_string()),
-            StoreError::Unsupported(_) | StoreError::Failed(_) => Failure::Environment(error.to_string()),
+            StoreError::Unsupported(_)
+            | StoreError::TimedOut(_)
+            | StoreError::Outage(_)
+            | StoreError::Failed(_) => Failure::Environment(error.to_string()),
         }
     }
 }

@@ -1,20 +1,26 @@
-//! Writing a report's folder, and notes beside it. Each file appears whole or not at all.
+//! Writing a report's folder, and notes beside it. A report replaces the last one whole or not at all.
 
-use std::io::Write;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use persistbench_record::Run;
 use persistbench_report::OutputFile;
+use tempfile::TempPath;
 
 use crate::failure::{Failure, Result};
 
 pub const RUN_FILE: &str = "run.json";
+/// Where a partial run goes when the folder has a whole one.
+const PARTIAL_FOLDER: &str = "partial";
 
 pub struct Folder(PathBuf);
 
 impl Folder {
     /// Fails now, not after the measuring, if nothing can be written there.
     pub fn new(path: PathBuf) -> Result<Folder> {
+        // An empty path means the current folder, but cannot be opened.
+        let path = if path.as_os_str().is_empty() { ".".into() } else { path };
         let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
         tempfile::tempfile_in(existing).map_err(|error| {
             Failure::BadInput(format!("cannot write to {}: {error}; choose another --out", path.display()))
@@ -22,57 +28,96 @@ impl Folder {
         Ok(Folder(path))
     }
 
-    pub fn write(&self, name: &str, contents: &str) -> Result {
-        let path = self.0.join(name);
-        let folder = path.parent().unwrap_or(&self.0);
-        let written = std::fs::create_dir_all(folder).and_then(|()| {
-            let mut file =
-                tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-            file.write_all(contents.as_bytes())?;
-            Ok(file.persist(&path)?)
-        });
-        written
-            .map(drop)
-            .map_err(|error| Failure::Environment(format!("cannot write {}: {error}", path.display())))
-    }
-
-    /// Replaces the run that was saved here, and removes the files that only its report had.
+    /// Replaces the run that was saved here, unless that one is whole and this one is not.
     pub fn save(&self, run: &Run) -> Result {
-        let old =
-            std::fs::read_to_string(self.0.join(RUN_FILE)).ok().and_then(|text| Run::from_json(&text).ok());
-        self.write(RUN_FILE, &run.to_json())?;
-        let written = self.render(run)?;
-        for file in
-            old.iter().flat_map(persistbench_report::render).filter(|file| !written.contains(&file.path))
-        {
-            // One that was edited since is somebody's work.
-            let path = self.0.join(&file.path);
-            if std::fs::read_to_string(&path).is_ok_and(|contents| contents == file.contents) {
-                std::fs::remove_file(path)?;
-            }
+        let old = self.saved_run();
+        let aside = Folder(self.0.join(PARTIAL_FOLDER));
+        let mut files = persistbench_report::render(run);
+        files.push(OutputFile { path: RUN_FILE.into(), contents: run.to_json() });
+        let has_whole_report = match &old {
+            Some(old) => old.partial.is_none(),
+            None => files.iter().any(|file| self.0.join(&file.path).exists()),
+        };
+        if run.partial.is_some() && has_whole_report {
+            return aside.save(run);
+        }
+        self.publish(&files, &persistbench_report::terminal_summary(run))?;
+        old.iter().for_each(|old| self.remove_report(old, &files));
+        if let Some(superseded) = aside.saved_run().filter(|aside| aside.partial.is_some()) {
+            aside.remove_report(&superseded, &[]);
+            let _ = fs::remove_file(aside.0.join(RUN_FILE)).and_then(|()| fs::remove_dir(&aside.0));
         }
         Ok(())
     }
 
-    /// Writes the report, prints its summary, and gives the names of the files.
-    pub fn render(&self, run: &Run) -> Result<Vec<String>> {
-        let files = persistbench_report::render(run);
-        self.publish(&files, &persistbench_report::terminal_summary(run))?;
-        Ok(files.into_iter().map(|file| file.path).collect())
+    fn saved_run(&self) -> Option<Run> {
+        Run::from_json(&fs::read_to_string(self.0.join(RUN_FILE)).ok()?).ok()
+    }
+
+    fn remove_report(&self, run: &Run, except: &[OutputFile]) {
+        for file in persistbench_report::render(run) {
+            let path = self.0.join(&file.path);
+            // One that was edited since is somebody's work.
+            let is_stale = except.iter().all(|kept| kept.path != file.path)
+                && fs::read_to_string(&path).is_ok_and(|contents| contents == file.contents);
+            if is_stale && fs::remove_file(&path).is_ok() {
+                // It goes only if that left it empty.
+                let _ = path.parent().map(fs::remove_dir);
+            }
+        }
+    }
+
+    /// Writes the report and prints its summary.
+    pub fn render(&self, run: &Run) -> Result {
+        self.publish(&persistbench_report::render(run), &persistbench_report::terminal_summary(run))
+    }
+
+    /// Like `publish`, with the record that the page was made from.
+    pub fn publish_with(
+        &self,
+        mut files: Vec<OutputFile>,
+        (name, json): (&str, String),
+        summary: &str,
+    ) -> Result {
+        files.push(OutputFile { path: name.into(), contents: json });
+        self.publish(&files, summary)
     }
 
     /// `files` starts with the page.
-    pub fn publish(&self, files: &[OutputFile], summary: &str) -> Result {
+    fn publish(&self, files: &[OutputFile], summary: &str) -> Result {
+        let unwritable = |file: &OutputFile, error: io::Error| {
+            Failure::Environment(format!("cannot write {}: {error}", self.0.join(&file.path).display()))
+        };
+        // All are on the disk before any takes an old one's place, which needs no more room.
+        let stage = |file| self.stage(file).map_err(|error| unwritable(file, error));
+        let staged: Vec<_> = files.iter().map(stage).collect::<Result<_>>()?;
+        // Two runs that end together take turns, where the file system has locks.
+        let _turn = File::open(&self.0).and_then(|folder| folder.lock().map(|()| folder));
         // The page comes last, so that it never links to a chart that is not there.
-        files.iter().rev().try_for_each(|file| self.write(&file.path, &file.contents))?;
+        for (file, staged) in files.iter().zip(staged).rev() {
+            staged.persist(self.0.join(&file.path)).map_err(|failed| unwritable(file, failed.error))?;
+        }
         let page = self.0.join(files.first().map_or("", |page| &page.path));
         // The files are the result, so nobody having read the summary is no failure.
-        let _ = writeln!(std::io::stdout(), "{}\n\nReport: {}", summary.trim_end(), page.display());
+        let _ = writeln!(io::stdout(), "{}\n\nReport: {}", summary.trim_end(), page.display());
         Ok(())
+    }
+
+    fn stage(&self, file: &OutputFile) -> io::Result<TempPath> {
+        let path = self.0.join(&file.path);
+        if path.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        let folder = path.parent().unwrap_or(&self.0);
+        fs::create_dir_all(folder)?;
+        let mut staged = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        staged.as_file_mut().write_all(file.contents.as_bytes())?;
+        staged.as_file().sync_all()?;
+        Ok(staged.into_temp_path())
     }
 }
 
 /// A line on standard error. Unlike `eprintln!`, it survives a closed pipe.
 pub fn note(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{line}");
 }

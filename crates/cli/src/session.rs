@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use persistbench_postgres::{Database, Workspace};
 use persistbench_server::{Options, Server, Source};
-use persistbench_store::Progress;
+use persistbench_store::{DEFAULT_TIME_LIMIT, Progress};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::args;
@@ -97,12 +97,15 @@ async fn supervise<T: Send + 'static>(
         on_progress: Some(Arc::new(move |stage: &str| shown.stage(stage, None))),
     };
     let server = signals.or(async { Ok(Server::start(&source(request.server), &options).await?) }).await?;
-    let workspace = Arc::new(Workspace::new(
-        server.connect_options(),
-        server.is_throwaway(),
-        request.keep_schema,
-        &options.settings,
-    )?);
+    let workspace = Arc::new(
+        Workspace::new(
+            server.connect_options(),
+            server.is_throwaway(),
+            request.keep_schema,
+            &options.settings,
+        )?
+        .with_time_limit(request.server.time_limit.unwrap_or(DEFAULT_TIME_LIMIT)),
+    );
 
     let (sender, finished) = tokio::sync::oneshot::channel();
     let (origin, opened) = (server.origin(), workspace.clone());

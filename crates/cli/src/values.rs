@@ -1,5 +1,7 @@
 //! The values of flags.
 
+use std::time::Duration;
+
 /// Such as `50000`, `50_000`, `50k` or `1.5m`.
 pub fn count(text: &str) -> Result<u64, String> {
     let text = text.trim().to_lowercase().replace('_', "");
@@ -20,6 +22,14 @@ pub fn stretch(text: &str) -> Result<f64, String> {
         .ok()
         .filter(|factor| (0.01..=100.0).contains(factor))
         .ok_or("expected a number from 0.01 to 100, such as 4".into())
+}
+
+pub fn time_limit(text: &str) -> Result<Duration, String> {
+    let ms = humantime::parse_duration(text).map_or(0, |time| time.as_millis());
+    (10..=86_400_000)
+        .contains(&ms)
+        .then(|| Duration::from_millis(ms as u64))
+        .ok_or("expected a time from 10ms to 1day, such as 30s".into())
 }
 
 pub fn assignment(text: &str) -> Result<(String, String), String> {

@@ -53,7 +53,7 @@ async fn each(
         let lane = &mut lanes[index];
         if lane.stopped.is_none() {
             match step(index, lane).await {
-                Err(Stop::Store(error)) if !matches!(error, StoreError::Unsupported(_)) => return Err(error),
+                Err(Stop::Store(error)) if !error.spares_the_run() => return Err(error),
                 outcome => lane.stopped = outcome.err(),
             }
         }
@@ -145,6 +145,7 @@ impl<'a> Contest<'a> {
         let referee = Referee { dataset: self.dataset, operation: self.operation, store, prepared };
         match referee.count(&self.deck.deal(1)).await {
             Ok(counted) => Ok(counted.first().map(|(_, counters)| counters.wal_bytes as f64)),
+            Err(Stop::Store(StoreError::TimedOut(_))) => Ok(None),
             Err(Stop::Store(error)) => Err(error),
             Err(Stop::Wrong(mismatch)) => Err(StoreError::Failed(format!(
                 "{} changed its answer after a checkpoint: {mismatch}",
@@ -200,6 +201,9 @@ impl Lane<'_> {
         let mut measurement = self.measurement;
         match self.stopped {
             Some(Stop::Wrong(mismatch)) => return Ok(Outcome::WrongAnswer(mismatch)),
+            Some(Stop::Store(StoreError::TimedOut(limit))) => {
+                return Ok(Outcome::TimedOut { limit_s: limit.as_secs_f64() });
+            }
             Some(Stop::Store(error)) => return Ok(Outcome::Unsupported { reason: error.to_string() }),
             None => {}
         }

@@ -69,6 +69,23 @@ impl Referee<'_> {
     }
 
     async fn play(&self, hand: &[&Case], counted: bool) -> Result<Vec<(Execution, Counters)>, Stop> {
+        let played = self.play_and_check(hand, counted).await;
+        // When one write times out, those before it have been committed.
+        if matches!(played, Ok(_) | Err(Stop::Store(StoreError::TimedOut(_)))) {
+            let touched = hand.iter().flat_map(|case| &case.touched);
+            let before = touched.map(|touched| (&touched.key, touched.before.as_ref())).collect_vec();
+            if !before.is_empty() {
+                self.store.put(&before).await?;
+            }
+        }
+        played
+    }
+
+    async fn play_and_check(
+        &self,
+        hand: &[&Case],
+        counted: bool,
+    ) -> Result<Vec<(Execution, Counters)>, Stop> {
         let model = self.dataset.model();
         let mut played = Vec::new();
         for case in hand {
@@ -106,9 +123,6 @@ impl Referee<'_> {
             let stored =
                 self.store.fetch(&touched.iter().map(|touched| touched.key.clone()).collect_vec()).await?;
             verify::aggregates(model, expected.collect(), stored)?;
-            self.store
-                .put(&touched.iter().map(|touched| (&touched.key, touched.before.as_ref())).collect_vec())
-                .await?;
         }
         Ok(played)
     }

@@ -24,7 +24,7 @@ pub struct Bench<'a> {
     pub progress: &'a dyn Progress,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Observations {
     pub trials: Vec<Trial>,
     pub cells: Vec<Cell>,
@@ -43,12 +43,21 @@ pub fn describe_operation(operation: &Operation) -> record::Operation {
 
 impl Bench<'_> {
     pub async fn run(&self, trials: Vec<(TrialKind, Dataset)>) -> Result<Observations> {
+        self.run_keeping(trials, &|_| {}).await
+    }
+
+    /// `keep` is shown all that is finished after each operation, since the run may be stopped at any time.
+    pub async fn run_keeping(
+        &self,
+        trials: Vec<(TrialKind, Dataset)>,
+        keep: &dyn Fn(&Observations),
+    ) -> Result<Observations> {
         let mut observations = Observations::default();
         for (kind, dataset) in trials {
             if !observations.trials.is_empty() {
                 self.host.unload().await?;
             }
-            self.trial(kind, Arc::new(dataset), &mut observations).await?;
+            self.trial(kind, Arc::new(dataset), &mut observations, keep).await?;
         }
         Ok(observations)
     }
@@ -68,6 +77,7 @@ impl Bench<'_> {
         mut kind: TrialKind,
         mut dataset: Arc<Dataset>,
         observations: &mut Observations,
+        keep: &dyn Fn(&Observations),
     ) -> Result<()> {
         // Before the load where possible, since it finds what is wrong with an operation.
         let survey = (!matches!(kind, TrialKind::Aged { .. })).then(|| self.survey(&dataset)).transpose()?;
@@ -94,28 +104,22 @@ impl Bench<'_> {
             }
             layouts.push(store.describe().await?);
         }
-        let cells = self.measure(&dataset, &survey, &stores, kind == TrialKind::Main).await?;
-        let (trial, aggregates) = (observations.trials.len(), dataset.total());
-        observations.cells.extend(cells.into_iter().map(|(operation, store, outcome)| Cell {
-            operation: self.operations[operation].name.clone(),
-            key: stores[store].key(),
-            trial,
-            aggregates,
-            outcome,
-        }));
-        observations.trials.push(Trial { kind, aggregates, load_s, data: survey.profile, layouts, tuning });
-        Ok(())
+        let (aggregates, data) = (dataset.total(), survey.profile.clone());
+        observations.trials.push(Trial { kind, aggregates, load_s, data, layouts, tuning });
+        self.measure(&dataset, &survey, &stores, observations, keep).await
     }
 
-    /// Outcomes by operation and store.
+    /// Adds the cells of the last of the `observations`' trials.
     async fn measure(
         &self,
         dataset: &Dataset,
         survey: &Survey,
         stores: &[Box<dyn Store + '_>],
-        with_checkpoints: bool,
-    ) -> Result<Vec<(usize, usize, Outcome)>> {
-        let mut cells = Vec::new();
+        observations: &mut Observations,
+        keep: &dyn Fn(&Observations),
+    ) -> Result<()> {
+        let trial = observations.trials.len() - 1;
+        let with_checkpoints = observations.trials[trial].kind == TrialKind::Main;
         let mut writes = Vec::new();
         // A wrong write leaves its store in a state that nothing more can be checked against.
         let mut sound = vec![true; stores.len()];
@@ -124,12 +128,20 @@ impl Bench<'_> {
                 &format!("measuring {} ({} of {})", operation.name, index + 1, self.operations.len()),
                 None,
             );
+            let cell = |store: usize, outcome| Cell {
+                operation: operation.name.clone(),
+                key: stores[store].key(),
+                trial,
+                aggregates: dataset.total(),
+                outcome,
+            };
+            let cells = &mut observations.cells;
             let mut prepared: Vec<(usize, Box<dyn Prepared>)> = Vec::new();
             for (number, store) in stores.iter().enumerate().filter(|(number, _)| sound[*number]) {
                 match store.prepare(operation) {
                     Ok(ready) => prepared.push((number, ready)),
                     Err(StoreError::Unsupported(reason)) => {
-                        cells.push((index, number, Outcome::Unsupported { reason }))
+                        cells.push(cell(number, Outcome::Unsupported { reason }))
                     }
                     Err(other) => return Err(other),
                 }
@@ -142,8 +154,9 @@ impl Bench<'_> {
             for ((store, _), outcome) in prepared.iter().zip(outcomes) {
                 sound[*store] &=
                     operation.as_query().is_some() || !matches!(outcome, Outcome::WrongAnswer(_));
-                cells.push((index, *store, outcome));
+                cells.push(cell(*store, outcome));
             }
+            keep(observations);
             if operation.as_query().is_none() && with_checkpoints {
                 writes.push((contest, prepared, first));
             }
@@ -151,13 +164,15 @@ impl Bench<'_> {
         // Last of all, since from here on writes log whole pages.
         for (mut contest, prepared, first) in writes {
             self.progress.stage("measuring WAL after a checkpoint", None);
-            for ((store, ready), (.., outcome)) in prepared.iter().zip(&mut cells[first..]) {
+            for ((store, ready), Cell { outcome, .. }) in
+                prepared.iter().zip(&mut observations.cells[first..])
+            {
                 if let (Outcome::Measured(measurement), true) = (outcome, sound[*store]) {
                     measurement.wal_bytes_after_checkpoint =
                         contest.wal_after_checkpoint(&*stores[*store], &**ready).await?;
                 }
             }
         }
-        Ok(cells)
+        Ok(())
     }
 }

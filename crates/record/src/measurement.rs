@@ -22,14 +22,20 @@ pub struct Cell {
 pub enum Outcome {
     Measured(Box<Measurement>),
     WrongAnswer(Mismatch),
-    Unsupported { reason: String },
+    Unsupported {
+        reason: String,
+    },
+    /// One of its statements ran past the time limit, and was cancelled.
+    TimedOut {
+        limit_s: f64,
+    },
 }
 
 impl Cell {
     pub fn measurement(&self) -> Option<&Measurement> {
         match &self.outcome {
             Outcome::Measured(measurement) => Some(measurement),
-            Outcome::WrongAnswer(_) | Outcome::Unsupported { .. } => None,
+            Outcome::WrongAnswer(_) | Outcome::Unsupported { .. } | Outcome::TimedOut { .. } => None,
         }
     }
 }

@@ -15,6 +15,9 @@ pub struct Run {
     pub elapsed_s: f64,
     /// A first look: few aggregates and few rounds.
     pub quick: bool,
+    /// Why the run stopped early, if it did. `results` then holds only what had been finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial: Option<EarlyEnd>,
     pub method: Method,
     pub environment: Environment,
     pub operations: Vec<Operation>,
@@ -24,6 +27,15 @@ pub struct Run {
     pub results: Vec<Cell>,
     /// What this run left out and why, one sentence each.
     pub not_tested: Vec<String>,
+}
+
+/// The error itself is not kept, since it may quote real data, a host or a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EarlyEnd {
+    Interrupted,
+    EnvironmentFailed,
+    InputRefused,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

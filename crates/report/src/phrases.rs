@@ -11,6 +11,7 @@ impl Markup {
         let (reason, operation) = match obstacle {
             Obstacle::WrongAnswer(operation) => ("wrong answer to", operation),
             Obstacle::Unsupported(operation) => ("cannot run", operation),
+            Obstacle::TimedOut(operation) => ("timed out on", operation),
             Obstacle::NotMeasured(operation) => ("not measured on", operation),
             Obstacle::MissedBudget(operation) => ("misses the budget of", operation),
         };

@@ -73,6 +73,11 @@ impl Words<'_, '_> {
             String::new()
         };
         match ranking.leaders().len() {
+            0 if self.judged.main.is_cut_short() => format!(
+                "No recommendation: the run stopped after {} of {} operations.",
+                self.judged.operations.len(),
+                self.judged.run.operations.len()
+            ),
             0 if ranking.workload.charged.is_empty() => {
                 "No recommendation: no operation with a rate above zero was measured.".into()
             }

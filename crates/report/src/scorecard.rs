@@ -20,6 +20,7 @@ pub fn entry(judged: &Judged, scored: &Scored, key: &LayoutKey) -> Entry {
         let value = match judged.main.cell(scored.operation, key).map(|cell| &cell.outcome) {
             Some(Outcome::WrongAnswer(_)) => "WRONG",
             Some(Outcome::Unsupported { .. }) => "unsupported",
+            Some(Outcome::TimedOut { .. }) => "timed out",
             Some(Outcome::Measured(_)) | None => ABSENT,
         };
         return Entry { value: value.into(), leads: false, slower_by: None, over_budget: false };

@@ -1,6 +1,6 @@
 //! What a reader must know before trusting any figure.
 
-use persistbench_record::{Cell, Mismatch, Outcome, Run};
+use persistbench_record::{Cell, EarlyEnd, Mismatch, Outcome, Run};
 
 use crate::markup::Markup;
 
@@ -8,7 +8,7 @@ use crate::markup::Markup;
 pub fn wrong_answers(run: &Run) -> impl Iterator<Item = (&Cell, &Mismatch)> {
     run.results.iter().filter_map(|cell| match &cell.outcome {
         Outcome::WrongAnswer(mismatch) => Some((cell, mismatch)),
-        Outcome::Measured(_) | Outcome::Unsupported { .. } => None,
+        Outcome::Measured(_) | Outcome::Unsupported { .. } | Outcome::TimedOut { .. } => None,
     })
 }
 
@@ -21,8 +21,18 @@ pub fn wrong_answer_sentence(cell: &Cell, markup: Markup) -> String {
     )
 }
 
+pub fn partial(end: EarlyEnd, markup: Markup) -> String {
+    let event = match end {
+        EarlyEnd::Interrupted => "the run was interrupted",
+        EarlyEnd::EnvironmentFailed => "the server, the network or the disk failed",
+        EarlyEnd::InputRefused => "an operation or its data was refused",
+    };
+    format!("{} It holds only what had been measured when {event}.", markup.strong("This report is partial."))
+}
+
 pub fn caveats(run: &Run, markup: Markup) -> Vec<String> {
     let mut caveats = Vec::new();
+    caveats.extend(run.partial.map(|end| partial(end, markup)));
     if run.quick {
         caveats.push(format!(
             "{} It used little data and few rounds, so intervals are wide. Run without {} before deciding.",

@@ -12,6 +12,9 @@ use persistbench_record::{Coupling, LayoutKey, LayoutRecord, Statement};
 
 pub use crate::tunable::*;
 
+/// What one statement of an operation may take, unless the user says otherwise.
+pub const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
+
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Debug, thiserror::Error)]
@@ -24,9 +27,31 @@ pub enum StoreError {
     Refused(String),
     #[error(transparent)]
     Input(#[from] InputError),
-    /// The server or the connection failed.
+    /// An operation ran past this limit and was cancelled. The store is still usable, and the run goes on
+    /// without the cell.
+    #[error("a statement ran past the time limit of {} s, which --time-limit sets", .0.as_secs_f64())]
+    TimedOut(Duration),
+    /// The server, its disk or the connection gave out, which says nothing about the statement.
+    #[error("{0}")]
+    Outage(String),
+    /// A statement failed, or gave what it should not.
     #[error("{0}")]
     Failed(String),
+}
+
+impl StoreError {
+    /// Blames the input for a statement's failure, unless any statement could have met it.
+    pub fn into_refusal(self, explain: impl FnOnce(&StoreError) -> String) -> StoreError {
+        match self {
+            StoreError::TimedOut(_) | StoreError::Outage(_) => self,
+            _ => StoreError::Refused(explain(&self)),
+        }
+    }
+
+    /// Whether it costs one cell its timing, rather than ending the run.
+    pub fn spares_the_run(&self) -> bool {
+        matches!(self, StoreError::Unsupported(_) | StoreError::TimedOut(_))
+    }
 }
 
 /// Makes stores. Those of one `load` are gone after `unload`.

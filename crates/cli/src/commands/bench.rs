@@ -1,12 +1,12 @@
 //! `bench`.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use chrono::{SecondsFormat, Utc};
 use itertools::Itertools;
-use persistbench_harness::{Bench, Effort, REWRITTEN_SHARE, describe_operation};
+use persistbench_harness::{Bench, Effort, Observations, REWRITTEN_SHARE, describe_operation};
 use persistbench_model::{Dataset, Operation, Scenario, Sizing};
 use persistbench_postgres::PgHost;
 use persistbench_record::{FORMAT, Method, Outcome, Run, TrialKind};
@@ -14,7 +14,7 @@ use persistbench_server::Source;
 
 use super::repeat::Repeat;
 use crate::failure::{Failure, Result};
-use crate::output::Folder;
+use crate::output::{Folder, note};
 use crate::session::{self, Request, Session};
 use crate::{args, builtin, environment};
 
@@ -36,7 +36,9 @@ pub fn run(args: args::Bench) -> Result {
         trials.iter().map(|(_, dataset)| super::stored_bytes(dataset, mappings.len())).max().unwrap_or(0);
     let named = !args.layouts.names.is_empty();
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
-    let (observations, server) = session::run(
+    let finished = Arc::new(Mutex::new(None));
+    let kept = finished.clone();
+    let outcome = session::run(
         &Request { server: &args.server, data_bytes, keep_schema: None },
         async move |session: &Session| {
             let host = PgHost::new(&session.database, mappings, named, session.progress.clone());
@@ -46,9 +48,20 @@ pub fn run(args: args::Bench) -> Result {
                 effort,
                 progress: &*session.progress,
             };
-            Ok((bench.run(trials).await?, session.database.info(session.origin.clone()).await?))
+            let server = session.database.info(session.origin.clone()).await?;
+            let keep = |observations: &Observations| {
+                *kept.lock().unwrap_or_else(PoisonError::into_inner) =
+                    Some((observations.clone(), server.clone()));
+            };
+            Ok((bench.run_keeping(trials, &keep).await?, server))
         },
-    )?;
+    );
+    let finished = finished.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let ((observations, server), stopped) = match (outcome, finished) {
+        (Ok(whole), _) => (whole, None),
+        (Err(failure), Some(part)) => (part, Some(failure)),
+        (Err(failure), None) => return Err(failure),
+    };
 
     let mut run = Run {
         format: FORMAT,
@@ -57,6 +70,7 @@ pub fn run(args: args::Bench) -> Result {
         started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         elapsed_s: started.elapsed().as_secs_f64(),
         quick: args.quick,
+        partial: stopped.as_ref().map(Failure::early_end),
         method: Method {
             noise_band: persistbench_harness::NOISE_BAND,
             rewritten_share: REWRITTEN_SHARE,
@@ -74,8 +88,14 @@ pub fn run(args: args::Bench) -> Result {
         not_tested: not_tested(&scenario, &args),
     };
     let verdict = wrong_answers(&mut run, scenario.reads_files());
-    folder.save(&run)?;
-    verdict
+    let saved = folder.save(&run);
+    match stopped {
+        Some(failure) => {
+            saved.unwrap_or_else(|unsaved| note(&format!("warning: {}", unsaved.message())));
+            Err(failure)
+        }
+        None => saved.and(verdict),
+    }
 }
 
 fn is_chosen(operation: &Operation, args: &args::Bench) -> bool {

@@ -35,7 +35,8 @@ impl Repeat {
         let set = server
             .settings
             .iter()
-            .fold(self, |words, (name, value)| words.flag("set", [format!("{name}={value}")]));
+            .fold(self, |words, (name, value)| words.flag("set", [format!("{name}={value}")]))
+            .flag("time-limit", server.time_limit.map(|limit| format!("{}ms", limit.as_millis())));
         let Repeat(words) = match session::source(server) {
             Source::Automatic => set,
             Source::Postgres(PostgresChoice::Major(major)) => set.flag("postgres", [major]),

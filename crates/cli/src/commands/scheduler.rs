@@ -160,9 +160,9 @@ pub fn run(args: Args) -> Result {
         results: observations.cells,
         not_tested: borrowed.into_iter().collect(),
     };
-    folder.write("scheduler.json", &run.to_json())?;
-    folder.publish(
-        &persistbench_report::scheduler::render(&run),
+    folder.publish_with(
+        persistbench_report::scheduler::render(&run),
+        ("scheduler.json", run.to_json()),
         &persistbench_report::scheduler::terminal_summary(&run),
     )?;
     let broken = run.results.iter().filter(|cell| cell.breaks_its_promise());

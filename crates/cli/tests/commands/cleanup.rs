@@ -1,38 +1,18 @@
 //! What stays on a server, and what never does.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
-use std::time::Duration;
 
-use sysinfo::{Pid, ProcessesToUpdate, Signal, System};
+use sysinfo::Signal;
 
 use crate::project::{Database, Outcome, Project, SHOP};
-use crate::support::SERVER;
-
-/// `None` if there is no such process.
-fn with_process<T>(id: u32, visit: impl FnOnce(&sysinfo::Process) -> T) -> Option<T> {
-    let (mut system, id) = (System::new(), Pid::from_u32(id));
-    system.refresh_processes(ProcessesToUpdate::Some(&[id]), true);
-    system.process(id).map(visit)
-}
+use crate::running::{ClusterHome, Running, with_process};
 
 /// Sends SIGINT once `ready` gives something, and expects the exit code for it.
-fn interrupt<T>(command: &mut Command, mut ready: impl FnMut() -> Option<T>) -> T {
-    let mut child = command.spawn().unwrap();
-    let seen = loop {
-        assert!(child.try_wait().unwrap().is_none(), "{:?}", child.wait_with_output());
-        match ready() {
-            Some(seen) => break seen,
-            None => std::thread::sleep(Duration::from_millis(30)),
-        }
-    };
-    assert_eq!(with_process(child.id(), |child| child.kill_with(Signal::Interrupt)).flatten(), Some(true));
-    let output = child.wait_with_output().unwrap();
-    assert_eq!(
-        (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
-        (Some(130), "error: interrupted\n")
-    );
+fn interrupt<T>(command: &mut Command, ready: impl FnMut() -> Option<T>) -> T {
+    let mut running = Running::start(command);
+    let seen = running.until(ready);
+    running.signal(Signal::Interrupt);
+    assert_eq!(running.ends_with(130), "error: interrupted\n");
     seen
 }
 
@@ -50,18 +30,10 @@ fn an_interrupted_command_leaves_nothing_on_a_users_server() {
 
 #[test]
 fn an_interrupted_run_removes_its_throwaway_cluster() {
-    // On a disk, or the cluster would go elsewhere; open, since as root it belongs to another user.
-    let temporary = tempfile::tempdir_in("/var/tmp").unwrap();
-    std::fs::set_permissions(&temporary, Permissions::from_mode(0o755)).unwrap();
-    let entries = || std::fs::read_dir(&temporary).unwrap().map(|entry| entry.unwrap().path());
-    let project = Project::new(SHOP);
-    let mut command = project.command("bench shop.toml --rows 200k --postgres");
+    let (project, home) = (Project::new(SHOP), ClusterHome::new());
     let postmaster =
-        interrupt(command.arg(SERVER.bin_dir().unwrap()).env("TMPDIR", temporary.path()), || {
-            let lock = std::fs::read_to_string(entries().next()?.join("data/postmaster.pid")).ok()?;
-            lock.lines().next().filter(|_| lock.contains("ready"))?.parse().ok()
-        });
-    assert_eq!(entries().next(), None);
+        interrupt(&mut home.command(&project, "bench shop.toml --rows 200k"), || home.postmaster());
+    assert!(home.is_empty());
     assert_eq!(with_process(postmaster, sysinfo::Process::status), None);
 }
 

@@ -9,6 +9,8 @@ mod compare;
 mod printing;
 mod privacy;
 mod project;
+mod running;
+mod stopping;
 #[path = "../support/mod.rs"]
 mod support;
 mod users_text;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use persistbench_analysis::{median, rows_scanned};
 use persistbench_model::{Dataset, Operation};
 use persistbench_record::{Footing, Measurement};
-use persistbench_store::{Counters, Prepared, Result, Store, StoreError};
+use persistbench_store::{Counters, Prepared, Result, Store};
 
 use crate::cases::{Case, Cases};
 use crate::deck::Deck;
@@ -87,7 +87,7 @@ pub(super) struct Prober<'a> {
 }
 
 impl Prober<'_> {
-    /// The inner error says why the operation has no figure: a wrong answer, or no support.
+    /// The inner error says why the operation has no figure: a wrong answer, no support or the time limit.
     pub async fn probe(
         &self,
         operation: &Operation,
@@ -101,7 +101,7 @@ impl Prober<'_> {
         match self.play(&referee, &hand, with_plan).await {
             Ok(probe) => Ok(Ok(probe)),
             Err(Stop::Wrong(mismatch)) => Ok(Err(format!("its answer was wrong at row {}", mismatch.row))),
-            Err(Stop::Store(StoreError::Unsupported(why))) => Ok(Err(why)),
+            Err(Stop::Store(error)) if error.spares_the_run() => Ok(Err(error.to_string())),
             Err(Stop::Store(error)) => Err(error),
         }
     }

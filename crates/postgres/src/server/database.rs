@@ -8,9 +8,8 @@ use std::sync::Arc;
 use persistbench_model::Dataset;
 use persistbench_record::{ServerInfo, Setting};
 use persistbench_store::{Progress, Result};
-use sqlx::PgConnection;
-use tokio::sync::Mutex;
 
+use super::line::Line;
 use super::workspace::SESSION_SETTINGS;
 use super::{PgStore, Workspace, failure, load, run};
 use crate::mapping::Mapping;
@@ -55,14 +54,14 @@ const WARM: &str = "
 
 pub struct Database {
     pub(super) workspace: Arc<Workspace>,
-    pub(super) connection: Mutex<PgConnection>,
+    pub(super) connection: Line,
 }
 
 impl Database {
     /// Creates the workspace's schema.
     pub async fn open(workspace: Arc<Workspace>) -> Result<Database> {
         let connection = workspace.create().await?;
-        Ok(Database { workspace, connection: Mutex::new(connection) })
+        Ok(Database { connection: Line::new(connection, workspace.time_limit), workspace })
     }
 
     pub fn workspace(&self) -> &Arc<Workspace> {
@@ -72,7 +71,7 @@ impl Database {
     /// Replaces the connection, whether or not it still works.
     pub(crate) async fn reconnect(&self) -> Result<()> {
         let fresh = self.workspace.connect().await?;
-        let old = std::mem::replace(&mut *self.connection.lock().await, fresh);
+        let old = self.connection.replace(fresh).await;
         let _ = sqlx::Connection::close(old).await;
         Ok(())
     }
@@ -133,11 +132,14 @@ impl Database {
     /// COPY and index builds go around the server's cache. This fills it, where the server is ours and
     /// everything fits.
     pub(super) async fn warm_cache(&self) -> Result<()> {
+        if !self.workspace.throwaway {
+            return Ok(());
+        }
         self.install("pg_prewarm").await?;
         let connection = &mut *self.connection.lock().await;
         let can = sqlx::query_scalar("SELECT to_regproc('public.pg_prewarm') IS NOT NULL")
             .fetch_one(&mut *connection);
-        if self.workspace.throwaway && can.await.map_err(failure)? {
+        if can.await.map_err(failure)? {
             run(connection, WARM).await?;
         }
         Ok(())

@@ -124,7 +124,9 @@ impl<'a> Exchange<'a> {
             }
             Compiled::Own(own) => {
                 let refused = |error: StoreError| {
-                    StoreError::Refused(format!("your SQL for {} failed: {error}", store.mapping.layout.name))
+                    error.into_refusal(|why| {
+                        format!("your SQL for {} failed: {why}", store.mapping.layout.name)
+                    })
                 };
                 let rows = self
                     .send(&own.sql, &own.inputs.bind(model, request.arguments, &[]))

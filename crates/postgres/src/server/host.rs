@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use persistbench_model::Dataset;
-use persistbench_store::{Host, Progress, Result, Store, TrialCost, Tunable};
+use persistbench_store::{DEFAULT_TIME_LIMIT, Host, Progress, Result, Store, TrialCost, Tunable};
 
 use super::Database;
 use super::tunable::Scratch;
@@ -78,6 +78,11 @@ impl Host for PgHost<'_> {
         self.loaded.borrow_mut().extend(searched.clone());
         // Waiting for the disk would drown what an index costs a write.
         self.database.set_durable(false).await?;
+        // An operation that a low limit cut off here would never get the index that brings it under it.
+        self.database
+            .connection
+            .set_time_limit(self.database.workspace.time_limit.max(DEFAULT_TIME_LIMIT))
+            .await;
         let features = self.database.features().await?;
         let stores = self.database.load(sample, &searched, rewritten_share, self.progress.clone()).await?;
         Ok(stores
@@ -88,6 +93,7 @@ impl Host for PgHost<'_> {
 
     async fn unload(&self) -> Result<()> {
         self.database.set_durable(true).await?;
+        self.database.connection.set_time_limit(self.database.workspace.time_limit).await;
         self.database.unload(&self.loaded.take()).await
     }
 }

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use itertools::Itertools;
 use persistbench_model::{Batch, Dataset, Model};
 use persistbench_store::{Progress, Result, StoreError};
@@ -60,7 +60,13 @@ pub(super) async fn load(
         .flat_map(|mapping| mapping.table_ids().map(move |table| (mapping, table)))
         .collect_vec();
     let count = (2 * rayon::current_num_threads()).clamp(2, 8).min(tables.len());
-    let mut connections = try_join_all((0..count).map(|_| workspace.connect())).await?;
+    // A shared server, or the role, may have fewer connections to spare.
+    let (mut connections, refusals): (Vec<_>, Vec<_>) =
+        join_all((0..count).map(|_| workspace.connect())).await.into_iter().partition_result();
+    if connections.is_empty() && !refusals.is_empty() {
+        connections.push(workspace.connect().await?);
+    }
+    let count = connections.len();
     progress.stage("loading", Some(dataset.total()));
     let (senders, receivers): (Vec<_>, Vec<_>) = connections.iter().map(|_| mpsc::channel(4)).unzip();
     let producer = {
@@ -93,6 +99,7 @@ pub(super) async fn load(
         .await?;
         for structure in structures(mapping, table, false) {
             match (run_each(connection, structure.create.clone()).await, &structure.kind) {
+                (Err(outage @ StoreError::Outage(_)), _) => return Err(outage),
                 (Err(why), Kind::Index { .. }) if mapping.is_searched() => {
                     unbuilt.borrow_mut().push((structure.name.clone(), fit_to_save(&why, &dataset.scenario)))
                 }

@@ -6,6 +6,7 @@ mod describe;
 mod exchange;
 mod explain;
 mod host;
+mod line;
 mod load;
 mod prepared;
 mod privacy;
@@ -26,7 +27,7 @@ pub use workspace::{Invitation, Workspace};
 /// Sorts a driver's error by whose fault it is.
 pub(crate) fn failure(error: sqlx::Error) -> StoreError {
     let sqlx::Error::Database(error) = error else {
-        return StoreError::Failed(format!("lost PostgreSQL: {error}"));
+        return StoreError::Outage(format!("lost PostgreSQL: {error}"));
     };
     let (code, message) = (error.code().unwrap_or_default(), error.message());
     match code.get(..2) {
@@ -36,6 +37,13 @@ pub(crate) fn failure(error: sqlx::Error) -> StoreError {
         // Data exceptions, and limits such as the size of a row.
         Some("22" | "54") => {
             StoreError::Refused(format!("PostgreSQL refuses this scenario's data or size: {message}"))
+        }
+        _ if code == "53100" => StoreError::Outage(format!(
+            "the server's disk is full ({message}); free some room, or use fewer --rows or layouts"
+        )),
+        // The connection, resources, locks held by others, an operator, and the operating system.
+        class if matches!(class, Some("08" | "53" | "57" | "58")) || code == "55P03" => {
+            StoreError::Outage(format!("PostgreSQL stopped the work: {message} (SQLSTATE {code})"))
         }
         _ => StoreError::Failed(format!("PostgreSQL says: {message} (SQLSTATE {code})")),
     }

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use persistbench_model::Operation;
 use persistbench_record::{Coupling, Statement};
 use persistbench_store::{Counters, Execution, Prepared, Request, Result};
+use sqlx::PgConnection;
 
 use super::counters::Counting;
 use super::exchange::Exchange;
@@ -27,6 +28,11 @@ impl<'a> PgPrepared<'a> {
         }
     }
 
+    async fn play<T>(&self, statements: impl AsyncFnOnce(&mut PgConnection) -> Result<T>) -> Result<T> {
+        let is_query = matches!(self.compiled, Compiled::Query(_) | Compiled::Sift(..) | Compiled::Own(_));
+        self.store.database.connection.play(is_query, statements).await
+    }
+
     /// The statement that comes first, where that is known without running anything.
     fn opening(&self, request: &Request) -> Option<(&str, Vec<Bound>)> {
         match &self.compiled {
@@ -48,42 +54,54 @@ impl<'a> PgPrepared<'a> {
 #[async_trait(?Send)]
 impl Prepared for PgPrepared<'_> {
     async fn execute(&self, request: &Request) -> Result<Execution> {
-        let connection = &mut *self.store.database.connection.lock().await;
-        Exchange::new(self.store, connection).perform(&self.compiled, request).await
+        self.play(async |connection| {
+            Exchange::new(self.store, connection).perform(&self.compiled, request).await
+        })
+        .await
     }
 
     async fn plan(&self, request: &Request) -> Result<()> {
         let Some((sql, bounds)) = self.opening(request).filter(|(_, bounds)| !bounds.is_empty()) else {
             return Ok(());
         };
-        let connection = &mut *self.store.database.connection.lock().await;
-        Execute::of(connection, sql, &bounds).await?.plan_only(connection).await
+        self.play(async |connection| Execute::of(connection, sql, &bounds).await?.plan_only(connection).await)
+            .await
     }
 
     async fn count(&self, request: &Request) -> Result<(Execution, Counters)> {
-        let connection = &mut *self.store.database.connection.lock().await;
-        let counting = Counting::begin(connection, self.store.tables()).await?;
-        let execution = Exchange::new(self.store, connection).perform(&self.compiled, request).await;
-        let counters = counting.commit(connection).await;
-        Ok((execution?, counters?))
+        self.play(async |connection| {
+            let counting = Counting::begin(connection, self.store.tables()).await?;
+            let execution = Exchange::new(self.store, connection).perform(&self.compiled, request).await;
+            match execution {
+                Ok(execution) => Ok((execution, counting.commit(connection).await?)),
+                Err(error) => run(connection, "ROLLBACK").await.and(Err(error)),
+            }
+        })
+        .await
     }
 
     async fn explain(&self, request: &Request) -> Result<Vec<Statement>> {
-        let connection = &mut *self.store.database.connection.lock().await;
-        let mut sent = Vec::new();
-        if !matches!(self.compiled, Compiled::Insert(_) | Compiled::LoadAndSave(_)) {
-            sent.extend(self.opening(request).map(|(sql, bounds)| (sql.to_string(), bounds)));
-        } else {
-            run(connection, "BEGIN").await?;
-            Exchange::new(self.store, connection).noting(&mut sent).perform(&self.compiled, request).await?;
-            run(connection, "ROLLBACK").await?;
-        }
-        let mut statements = Vec::new();
-        for (sql, bounds) in sent {
-            let execute = Execute::of(connection, &sql, &bounds).await?;
-            statements.push(execute.statement(connection, &sql, self.store.scenario.reads_files()).await?);
-        }
-        Ok(statements)
+        self.play(async |connection| {
+            let mut sent = Vec::new();
+            if !matches!(self.compiled, Compiled::Insert(_) | Compiled::LoadAndSave(_)) {
+                sent.extend(self.opening(request).map(|(sql, bounds)| (sql.to_string(), bounds)));
+            } else {
+                run(connection, "BEGIN").await?;
+                Exchange::new(self.store, connection)
+                    .noting(&mut sent)
+                    .perform(&self.compiled, request)
+                    .await?;
+                run(connection, "ROLLBACK").await?;
+            }
+            let mut statements = Vec::new();
+            for (sql, bounds) in sent {
+                let execute = Execute::of(connection, &sql, &bounds).await?;
+                statements
+                    .push(execute.statement(connection, &sql, self.store.scenario.reads_files()).await?);
+            }
+            Ok(statements)
+        })
+        .await
     }
 
     fn joins_lists(&self) -> bool {

@@ -80,7 +80,7 @@ impl<'a> Scratch<'a> {
             let table = quoted(table);
             if any(changed, |kind| *kind == Kind::Storage) {
                 // Rewrites every value, and leaves no dead rows behind as an UPDATE would.
-                self.store.run_sql(&format!("CREATE TEMP TABLE moved AS SELECT id, version, data FROM {table}; TRUNCATE {table}; \
+                self.store.run_sql(&format!("CREATE UNLOGGED TABLE moved AS SELECT id, version, data FROM {table}; TRUNCATE {table}; \
                                             INSERT INTO {table} SELECT id, version, data || '{{}}' FROM moved; DROP TABLE moved")).await?;
             }
             if any(changed, |kind| *kind == Kind::Storage)
@@ -205,7 +205,7 @@ impl Tunable for Scratch<'_> {
                 .store
                 .run_sql(&structure.create.join("; "))
                 .await
-                .map_err(|why| StoreError::Refused(fit_to_save(&why, &self.store.scenario)));
+                .map_err(|error| error.into_refusal(|why| fit_to_save(why, &self.store.scenario)));
             if outcome.is_err() {
                 break;
             }

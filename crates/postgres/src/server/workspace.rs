@@ -1,8 +1,9 @@
 //! A schema of our own on a server, and connections that see only it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use persistbench_store::{Result, StoreError};
+use persistbench_store::{DEFAULT_TIME_LIMIT, Result, StoreError};
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
@@ -26,6 +27,8 @@ pub struct Workspace {
     pub(super) overrides: Vec<(String, String)>,
     /// Whether the whole server is ours, and started with `overrides`.
     pub(crate) throwaway: bool,
+    /// For each statement of an operation.
+    pub(super) time_limit: Duration,
     /// On a server of our own: the superuser, and the password of the role that does the work.
     admin: Option<(PgConnectOptions, String)>,
     ours: AtomicBool,
@@ -63,6 +66,9 @@ impl Workspace {
                 "a schema's name takes 1 to 63 bytes of visible text, and cannot start with pg_".into(),
             ));
         }
+        if overrides.iter().any(|(name, _)| name.eq_ignore_ascii_case("statement_timeout")) {
+            return Err(StoreError::Refused("use --time-limit instead of --set statement_timeout".into()));
+        }
         // A scenario may hold SQL, so on our own server nothing runs as the superuser that need not.
         let admin = throwaway.then(|| {
             (options.clone().disable_statement_logging(), format!("{:032x}", rand::random::<u128>()))
@@ -80,10 +86,15 @@ impl Workspace {
             application,
             overrides: overrides.to_vec(),
             throwaway,
+            time_limit: DEFAULT_TIME_LIMIT,
             admin,
             ours: AtomicBool::new(schema.is_none()),
             removed: AtomicBool::new(false),
         })
+    }
+
+    pub fn with_time_limit(self, time_limit: Duration) -> Workspace {
+        Workspace { time_limit, ..self }
     }
 
     pub fn invitation(&self) -> Invitation {
@@ -110,6 +121,7 @@ impl Workspace {
             application,
             overrides,
             throwaway,
+            time_limit: DEFAULT_TIME_LIMIT,
             admin: None,
             ours: AtomicBool::new(false),
             removed: AtomicBool::new(false),

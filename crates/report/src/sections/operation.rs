@@ -86,6 +86,9 @@ fn write_introduction(page: &mut Page, judged: &Judged, scored: &Scored) {
                 Some(format!("{} gave a **wrong answer**, so it has no timing.", code(key)))
             }
             Outcome::Unsupported { reason } => Some(format!("{} cannot run it: {}", code(key), text(reason))),
+            Outcome::TimedOut { limit_s } => {
+                Some(format!("{} **timed out**: a statement was cancelled after {limit_s} s.", code(key)))
+            }
             Outcome::Measured(_) => None,
         },
     ));

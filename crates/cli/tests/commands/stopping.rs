@@ -1,0 +1,101 @@
+//! A run that is stopped half way keeps what it measured, and never at the cost of a whole report.
+
+use itertools::Itertools;
+use serde_json::{Value as Json, json};
+use sysinfo::Signal;
+
+use crate::project::{Database, Outcome, Project};
+use crate::running::{Running, STALLS, stalling};
+
+/// Each cell's operation, layout and outcome.
+fn outcomes(run: &Json) -> Vec<String> {
+    let describe =
+        |cell: &Json| ["operation", "layout", "outcome"].map(|key| cell[key].as_str().unwrap()).join(" ");
+    run["results"].as_array().unwrap().iter().map(describe).collect_vec()
+}
+
+#[track_caller]
+fn assert_partial(project: &Project, folder: &str, why: &str) {
+    let run = project.json(&format!("{folder}/run.json"));
+    assert_eq!(run["partial"], why);
+    assert_eq!(outcomes(&run), ["load plain measured", "load plain-own measured"]);
+    let report = project.read(&format!("{folder}/report.md"));
+    assert!(report.contains("This report is partial"), "{report}");
+    assert!(report.contains("No recommendation: the run stopped after 1 of 3 operations"), "{report}");
+}
+
+#[test]
+fn a_signal_cancels_the_statement_and_keeps_a_partial_report() {
+    for (signal, code) in [(Signal::Interrupt, 130), (Signal::Term, 143), (Signal::Hangup, 129)] {
+        let (project, database) = (stalling(), Database::new());
+        let running = Running::stalled(&project, &database);
+        running.signal(signal);
+        assert_eq!(running.ends_with(code), "error: interrupted\n");
+        assert_eq!((database.sleeper(), database.contents()), (None, vec![]));
+        assert_partial(&project, "out", "interrupted");
+    }
+}
+
+#[test]
+fn a_partial_report_goes_beside_a_whole_one_until_the_next_whole_one() {
+    let (project, database) = (stalling(), Database::new());
+    let whole = || project.command_on(&database, &format!("{STALLS} --only load")).succeeds();
+    whole();
+    let mine = ["out/notes.md", "out/charts/mine.svg", "out/schema/mine.sql"];
+    mine.iter().for_each(|name| project.write(name, "mine"));
+    let saved =
+        || ["out/report.md", "out/run.json", "out/charts/workload.svg"].map(|name| project.read(name));
+    let before = saved();
+
+    let running = Running::stalled(&project, &database);
+    database.sql(&format!("SELECT pg_terminate_backend({})", database.sleeper().unwrap()));
+    let message = running.ends_with(3);
+    assert!(message.contains("terminating connection"), "{message}");
+    assert!(saved() == before && database.contents().is_empty());
+    assert_partial(&project, "out/partial", "environment_failed");
+
+    whole();
+    assert!(!project.has("out/partial") && project.json("out/run.json").get("partial").is_none());
+    assert_eq!(mine.map(|name| project.read(name)), ["mine"; 3]);
+}
+
+#[test]
+fn a_statement_past_the_time_limit_costs_only_its_cell() {
+    let (project, database) = (stalling(), Database::new());
+    let summary = project.command_on(&database, &format!("{STALLS} --time-limit 4s")).succeeds();
+    let run = project.json("out/run.json");
+    let others = outcomes(&run).into_iter().filter(|cell| !cell.ends_with("measured")).collect_vec();
+    assert_eq!((outcomes(&run).len(), others), (6, vec!["first plain-own timed_out".into()]));
+    assert_eq!((&run["results"][3]["limit_s"], run["results"][3].get("p50_us")), (&json!(4.0), None));
+    assert!(run["command"].as_str().unwrap().contains("--time-limit 4000ms"));
+    assert!(summary.contains("timed out"), "{summary}");
+    assert!(project.read("out/report.md").contains("Ruled out: `plain-own (tuned)` (timed out on `first`)"));
+
+    let query = "query shop.toml first --layout plain-own --time-limit 1s";
+    let message = project.command_on(&database, query).fails_with(3);
+    assert!(message.contains("past the time limit of 1 s"), "{message}");
+    assert_eq!((database.sleeper(), database.contents()), (None, vec![]));
+}
+
+#[test]
+fn a_write_that_times_out_half_way_through_a_round_leaves_the_data_right() {
+    let again = "[write.again]\nupdate = 'Order'\nwhere = 'id = :id'\nset = { paid = 'true' }";
+    let (project, database) = (Project::new(&format!("{}{again}", crate::project::SHOP)), Database::new());
+    // The warm-up takes seven. Restoring runs with no limit, and is not counted.
+    database.sql(
+        "CREATE SEQUENCE writes;
+         CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           IF current_setting('statement_timeout') <> '0' THEN
+             IF nextval('public.writes') = 10 THEN PERFORM pg_sleep(600); END IF;
+           END IF; RETURN NEW; END $$;
+         CREATE FUNCTION arm() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+           IF EXISTS (SELECT FROM pg_event_trigger_ddl_commands() WHERE object_identity LIKE '%.plain__order') THEN
+             CREATE TRIGGER stall BEFORE UPDATE ON plain__order FOR EACH ROW EXECUTE FUNCTION public.stall();
+           END IF; END $$;
+         CREATE EVENT TRIGGER arm ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION arm()",
+    );
+    let bench =
+        "bench shop.toml --quick --untuned --layout plain --only add_line,again --time-limit 4s --out out";
+    project.command_on(&database, bench).succeeds();
+    assert_eq!(outcomes(&project.json("out/run.json")), ["add_line plain timed_out", "again plain measured"]);
+}
