@@ -17,7 +17,7 @@ pub mod time;
 mod value;
 mod workload;
 
-pub use data::{Batch, Dataset, Sizing, read_text};
+pub use data::{Batch, Dataset, Pointer, Record, Records, Sizing, read_text};
 pub use expr::{AggregateFn, Anchor, ArithmeticOp, CompareOp, Expr, ExprKind, Path, Type};
 pub use generate::mix;
 pub use model::{Field, Item, Model, ObjectType, Place, PlaceId, ScalarType, TypeId};

@@ -32,12 +32,12 @@ pub(crate) fn parse_date(text: &str) -> Option<NaiveDate> {
     text.parse().ok().filter(|date| starts_with_year(text) && in_range(date))
 }
 
-/// ISO 8601 and its SQL spellings. No offset means UTC; digits past the microsecond are rounded.
+/// ISO 8601, its SQL spellings and HTTP's. No offset means UTC; digits past the microsecond are rounded.
 pub(crate) fn parse_instant(text: &str) -> Option<DateTime<Utc>> {
     let instant = match DateTime::parse_from_rfc3339(text) {
         Ok(instant) => instant.to_utc(),
         Err(_) if starts_with_year(text) => parse_loose_instant(text.trim_end())?,
-        Err(_) => return None,
+        Err(_) => DateTime::parse_from_rfc2822(text).ok()?.to_utc(),
     };
     let round_up = instant.timestamp_subsec_nanos() % 1000 >= 500;
     instant_from_micros(instant.timestamp_micros() + i64::from(round_up))
@@ -127,6 +127,7 @@ mod tests {
             "2027-03-01 04:00",
             "2027-03-01T04:00Z",
             "20270301T040000Z",
+            "Mon, 01 Mar 2027 04:00:00 GMT",
             "2027-03-01T03:59:59.9999999Z",
             "2027-03-01T03:59:60Z",
         ] {

@@ -3,13 +3,19 @@
 mod amended;
 mod file;
 mod records;
+mod survey;
+mod syntax;
+mod text;
 mod unique;
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub use self::records::read_text;
+pub(crate) use self::file::DataFile;
+pub use self::records::{Pointer, Record, Records};
+use self::survey::Survey;
+pub use self::text::read_text;
 use crate::eval::Scope;
 use crate::generate::{Generator, Run};
 use crate::model::{Item, Model, TypeId};
@@ -69,23 +75,28 @@ impl Dataset {
     /// With generated lists and text `stretch` times as long.
     pub fn stretched(scenario: Arc<Scenario>, sizing: Sizing, stretch: f64) -> Result<Dataset, InputError> {
         let locate = |problem| scenario.source.locate(problem);
-        let mut survey = file::Survey::new(&scenario.model);
+        let mut survey = Survey::new(&scenario.model);
         let (mut written, mut file_means) = (Vec::new(), Vec::new());
-        for (ty, supply) in scenario.model.aggregates.iter().zip(&scenario.supplies) {
+        for supply in &scenario.supplies {
             let (count, mean) = match supply {
                 Supply::Generated(count) => (*count, None),
-                Supply::File { path, span } if !path.is_file() => {
-                    let message =
-                        format!("there is no file {}; its path is relative to the scenario", path.display());
+                Supply::File { file, span } if !file.path.is_file() => {
+                    let message = format!(
+                        "there is no file {}; its path is relative to the scenario",
+                        file.path.display()
+                    );
                     return Err(locate(Problem::new(span.clone(), message)));
                 }
-                Supply::File { path, .. } => {
-                    let size = survey.check(*ty, path)?;
+                Supply::File { file, .. } => {
+                    let size = survey.check(file)?;
                     (size.records, Some(size.bytes as f64 / size.records.max(1) as f64))
                 }
             };
             written.push(count);
             file_means.push(mean);
+        }
+        if let Some((_, fault)) = survey.repeats()?.into_iter().next() {
+            return Err(fault);
         }
         let counts = scaled(&written, sizing);
         for ((supply, count), available) in scenario.supplies.iter().zip(&counts).zip(&written) {
@@ -157,7 +168,7 @@ impl Dataset {
     ) -> Result<(), E> {
         let (ty, count) = (self.model().aggregates[aggregate], self.counts[aggregate]);
         let size = (BYTES_PER_BATCH / self.mean_bytes[aggregate].max(64.0)).ceil() as usize;
-        let Supply::File { path, .. } = &self.scenario.supplies[aggregate] else {
+        let Supply::File { file, .. } = &self.scenario.supplies[aggregate] else {
             let batch = |first: u64| {
                 let values =
                     (first..count.min(first + size as u64)).map(|index| self.generate(aggregate, index));
@@ -172,11 +183,11 @@ impl Dataset {
             return Ok(());
         };
         let mut read = 0;
-        file::for_each_wave(path, count, |wave| {
+        file.for_each_wave(count, |wave| {
             let batches = wave.par_chunks(size).enumerate().map(|(nth, records)| {
                 let first = read + (nth * size) as u64;
                 let values = (first..).zip(records).map(|(index, record)| {
-                    let mut value = file::parse(self.model(), ty, path, record)?;
+                    let mut value = file.parse(self.model(), record)?;
                     self.fill_ids(ty, &mut value, &mut self.generator.run(aggregate, index, 0));
                     Ok(value)
                 });
@@ -227,6 +238,19 @@ impl Dataset {
             }
             _ => {}
         }
+    }
+}
+
+impl Scenario {
+    /// Checks every data file, as [`Dataset::new`] does, but takes an id that is used twice as an answer.
+    pub fn types_with_repeated_ids(&self) -> Result<Vec<TypeId>, InputError> {
+        let mut survey = Survey::new(&self.model);
+        for supply in &self.supplies {
+            if let Supply::File { file, .. } = supply {
+                survey.check(file)?;
+            }
+        }
+        Ok(survey.repeats()?.into_iter().map(|(ty, _)| ty).collect())
     }
 }
 

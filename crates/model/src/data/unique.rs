@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Dataset;
-use super::file::fingerprint;
+use super::survey::fingerprint;
 use crate::eval::{Evaluator, Instances};
 use crate::problem::{InputError, Problem};
 use crate::value::Value;

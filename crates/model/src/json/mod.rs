@@ -1,9 +1,12 @@
 //! Model values as JSON: data files, stored documents and printed answers all use this one form.
 
 mod canonical;
+mod extended;
 mod read;
 mod write;
 
 pub(crate) use canonical::canonical;
+pub use extended::unwrap_scalar;
+pub(crate) use read::field_of_key;
 pub use read::{Origin, ReadError, read};
 pub use write::{row_to_string, to_string, write};

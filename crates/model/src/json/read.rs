@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::extended::{Wrapper, unwrap_scalar};
 use crate::expr::Type;
 use crate::model::{Field, Item, Model, ObjectType, ScalarType};
 use crate::problem::{clip, suggest};
@@ -114,6 +116,9 @@ impl<'a> Reader<'a> {
             ("null", _) => Ok(Value::Null),
             (_, ScalarType::Json) if !self.checks() => Ok(Value::Json(raw.into())),
             (_, ScalarType::Json) => self.scalar(raw, ty),
+            _ if raw.starts_with('{') => {
+                self.scalar(&unwrap_scalar(raw).ok_or_else(|| self.mismatch("an object"))?.1, ty)
+            }
             _ => self.scalar(raw.trim_matches('"'), ty),
         }
     }
@@ -213,7 +218,10 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let (Item::Object(ty), false) = (self.item, self.list) else {
-            return Err(self.mismatch("an object"));
+            let wrapper = Wrapper::deserialize(MapAccessDeserializer::new(&mut map)).ok();
+            let alone = wrapper.is_some() && matches!(map.next_key::<IgnoredAny>(), Ok(None));
+            let wrapped = wrapper.and_then(Wrapper::open).filter(|_| alone);
+            return self.visit_str(&wrapped.ok_or_else(|| self.mismatch("an object"))?.1);
         };
         let ty = &self.context.model[ty];
         let mut values = vec![Value::Null; ty.fields.len()];
@@ -228,6 +236,11 @@ impl<'de> Visitor<'de> for Reader<'_> {
         self.complete(ty, &mut values)?;
         Ok(Value::Object(values))
     }
+}
+
+/// MongoDB's `_id` is an entity's id, unless the type has a field of that name.
+pub(crate) fn field_of_key(ty: &ObjectType, key: &str) -> Option<usize> {
+    ty.field_index(key).or((ty.entity && key == "_id").then_some(0))
 }
 
 struct FieldName<'a>(&'a ObjectType);
@@ -248,7 +261,7 @@ impl Visitor<'_> for FieldName<'_> {
     }
 
     fn visit_str<E: Error>(self, name: &str) -> Result<usize, E> {
-        self.0.field_index(name).ok_or_else(|| {
+        field_of_key(self.0, name).ok_or_else(|| {
             let known = suggest(name, self.0.field_names());
             E::custom(format!("{} does not declare the key `{}`; {known}", self.0.name, clip(name)))
         })

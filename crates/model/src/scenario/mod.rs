@@ -7,18 +7,19 @@ mod options;
 mod own_sql;
 mod queries;
 mod rules;
+mod supply;
 mod types;
 mod writes;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use chrono::{DateTime, Utc};
 use toml::de::DeTable;
 
 use self::node::{Node, Parsed, Table};
 pub(crate) use self::options::MAX_ID_LENGTH;
-use crate::data::read_text;
+use crate::data::{DataFile, read_text};
 use crate::eval::EvalError;
 use crate::generate::FieldSpec;
 use crate::model::{Model, ScalarType};
@@ -56,7 +57,7 @@ pub struct Scenario {
 #[derive(Debug, Clone)]
 pub(crate) enum Supply {
     Generated(u64),
-    File { path: PathBuf, span: Range<usize> },
+    File { file: DataFile, span: Range<usize> },
 }
 
 impl Scenario {
@@ -135,7 +136,8 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
         supplies: top
             .section("aggregates")?
             .iter()
-            .map(|node| supply(node, folder))
+            .zip(&model.aggregates)
+            .map(|(node, ty)| supply::read(&model, *ty, node, folder))
             .collect::<Parsed<_>>()?,
         specs,
         own_sql: (top.section("sql")?.iter())
@@ -151,14 +153,4 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
         model,
         source: source.clone(),
     })
-}
-
-fn supply(node: &Node, folder: &Path) -> Parsed<Supply> {
-    if !node.value.is_table() {
-        return (node.whole(0, crate::data::MAX_AGGREGATES).map(Supply::Generated))
-            .map_err(|_| node.expected("a count of up to a billion, or { file = \"data.jsonl\" }"));
-    }
-    let table = node.table()?.only(&["file"])?;
-    let file = table.require("file", "\"data.jsonl\"")?;
-    Ok(Supply::File { path: folder.join(file.string()?), span: file.span.clone() })
 }

@@ -49,12 +49,54 @@ fn the_way_a_file_was_saved_makes_no_difference() {
 }
 
 #[test]
+fn mongoexport_forms_are_read_as_their_scalars() {
+    let plain = r#"{"id": 7, "total": 1.50, "at": "1969-12-31T23:59:59Z", "note": "65a1", "lines": [{"id": 1, "count": 2}]}"#;
+    for at in [r#""1969-12-31T23:59:59Z""#, r#"{"$numberLong": "-1000"}"#, "-1000"] {
+        let exported = r#"{"_id": {"$numberLong": "7"}, "total": {"$numberDecimal": "1.50"}, "at": {"$date": AT},
+            "note": {"$oid": "65a1"}, "lines": [{"_id": 1, "count": {"$numberInt": "2"}}]}"#;
+        assert_eq!(read(exported.replace("AT", at)).unwrap(), read(plain).unwrap());
+    }
+    let uuid = read(r#"{"note": {"$binary": {"base64": "c//SZESzTGmQ6OfR38A11A==", "subType": "04"}}}"#);
+    assert!(uuid.unwrap().contains("73ffd264-44b3-4c69-90e8-e7d1dfc035d4"));
+    for other in [r#"{"note": {"$oid": "a", "b": 1}}"#, r#"{"note": {"oid": "a"}}"#, r#"{"total": {}}"#] {
+        assert!(read(other).unwrap_err().contains("found an object"), "{other}");
+    }
+}
+
+#[test]
+fn records_can_be_found_in_a_wrapper_renamed_and_have_their_other_keys_kept() {
+    let model =
+        MODEL.replace("jsonl' }", "jsonl', at = '/a~1b/c', rename = { n = 'note' }, rest = 'extra' }");
+    let record = r#"{"id": 1, "n": "x", "": 2, "extra": 3}"#;
+    for records in [format!("[{record}]"), format!(r#"{{"key": {record}}}"#)] {
+        let file = format!(r#"{{"c": [{{}}], "a/b": {{"n": 1.5, "c": {records}}}, "z": {{}}}}"#);
+        let world = World::open(&model, file, Sizing::AsWritten).unwrap();
+        assert_eq!(
+            world.values(0).iter().map(|value| world.text(0, value)).join("\n"),
+            r#"{"id":1,"total":null,"state":null,"at":null,"note":"x","extra":{"":2,"extra":3},"lines":[]}"#
+        );
+    }
+    let missing = World::open(&model, "{}", Sizing::AsWritten).err().unwrap();
+    assert_eq!(missing, "data.jsonl:1: there is no list or object of records at `/a~1b/c`");
+}
+
+#[test]
+fn a_record_may_be_cut_anywhere_by_the_end_of_a_read() {
+    let record = "{\"total\": -1.5e1,\n\"note\": \"é\\u00e9\", \"at\": null}";
+    let expected = read(record).unwrap();
+    for cut in 0..record.len() {
+        assert_eq!(read(" ".repeat((1 << 20) - cut) + record).as_ref(), Ok(&expected), "{cut}");
+    }
+}
+
+#[test]
 fn mistakes_show_their_line_and_what_would_work() {
     let mistakes = [
         "id,total\n1,2.50",
         "{\"id\": 1}\n{\"id\": 2,}",
         "{\"id\": 1},\n{\"id\": 2}",
         "[{\"id\": 1},\n{\"id\": 2}",
+        "{\"lines\": [{}, {\"count\": 1\n{\"id\": 2}",
         "{\"id\": 1}\n7",
         "null",
         "{\"orders\": [{\"id\": 1}]}",

@@ -1,0 +1,69 @@
+//! Where a record's JSON breaks, in the user's terms: a line and a path.
+
+use crate::problem::clip;
+
+const FORMS: &str = "a data file is UTF-8 with one object per line, or one array of objects";
+
+pub(super) fn count_lines(text: &[u8]) -> usize {
+    // Most records are one line, and `contains` is much the faster.
+    if text.contains(&b'\n') { text.iter().filter(|byte| **byte == b'\n').count() } else { 0 }
+}
+
+/// How much of `text` was read when `error` was found.
+pub(super) fn end_of(text: &[u8], error: &serde_json::Error) -> usize {
+    let lines = text.split_inclusive(|byte| *byte == b'\n').take(error.line().saturating_sub(1));
+    (lines.map(<[u8]>::len).sum::<usize>() + error.column()).min(text.len())
+}
+
+/// The line and message for a fault at `offset` in a record that starts on `first_line`.
+pub(super) fn explain(record: &[u8], first_line: usize, offset: usize, why: &str) -> (usize, String) {
+    let (before, after) = record.split_at(offset.min(record.len()));
+    // A line that was cut short shows only when the next record starts, or the file ends.
+    let cut_short = before.ends_with(b"\n") && after.starts_with(b"{") || after.trim_ascii().is_empty();
+    let line = first_line + count_lines(if cut_short { before.trim_ascii_end() } else { before });
+    let nearby: Vec<_> = after.iter().copied().take(20).take_while(|byte| !byte.is_ascii_control()).collect();
+    let mut message = String::from("not valid JSON");
+    if let Some(path) = Some(path_at_end(before)).filter(|path| !path.is_empty()) {
+        message += &format!(" in `{}`", clip(&path));
+    }
+    if nearby.len() > 1 && !cut_short {
+        message += &format!(" at `{}`", String::from_utf8_lossy(&nearby));
+    }
+    if line != first_line {
+        message += &format!(", in the record that starts on line {first_line}");
+    }
+    (line, format!("{message}: {why}; {FORMS}"))
+}
+
+/// Such as `lines[2].price`, for JSON that is well-formed as far as it goes.
+fn path_at_end(json: &[u8]) -> String {
+    enum Inside<'a> {
+        Array(usize),
+        Object(Option<&'a [u8]>),
+    }
+    let (mut open, mut text_start, mut escaped) = (Vec::new(), None, false);
+    for (index, byte) in json.iter().enumerate() {
+        match (text_start, byte, open.last_mut()) {
+            _ if std::mem::take(&mut escaped) => {}
+            (Some(_), b'\\', _) => escaped = true,
+            (Some(start), b'"', inside) => {
+                text_start = None;
+                if let Some(Inside::Object(key @ None)) = inside {
+                    *key = Some(&json[start..index]);
+                }
+            }
+            (None, b'"', _) => text_start = Some(index + 1),
+            (None, b'[', _) => open.push(Inside::Array(0)),
+            (None, b'{', _) => open.push(Inside::Object(None)),
+            (None, b']' | b'}', _) => drop(open.pop()),
+            (None, b',', Some(Inside::Array(item))) => *item += 1,
+            (None, b',', Some(Inside::Object(key))) => *key = None,
+            _ => {}
+        }
+    }
+    let steps = open.iter().map(|inside| match inside {
+        Inside::Array(item) => format!("[{item}]"),
+        Inside::Object(key) => key.map_or(String::new(), |key| format!(".{}", String::from_utf8_lossy(key))),
+    });
+    steps.collect::<String>().trim_start_matches('.').into()
+}
