@@ -32,7 +32,7 @@ test-download:
 test-crashes:
     cargo test --workspace --test scheduler -- --ignored
 
-# Eleven runs of one scenario, every two of which `compare` must pass
+# `compare` on eleven runs of one scenario, and on PostgreSQL 13 against 18
 test-compare:
     cargo test --workspace --test commands compare -- --ignored
 
@@ -46,15 +46,17 @@ lint:
 criterion:
     cargo bench --workspace --bench hot_paths
 
-# How often a layout beats an identical copy of itself
-identical-copy:
-    cargo bench --workspace --bench identical_copy
+# Are the numbers true? Takes the names of parts, or runs all; see --help
+calibrate *args: (figures "calibrate" args)
+
+# Is it fast? Takes the names of parts, and --by-hand FOLDER to compare with hand-written SQL
+speed *args: (figures "speed" args)
+
+[private]
+figures question args:
+    cargo build --release --workspace --bin persistbench --bench figures
+    cargo bench --workspace --bench figures -- {{ question }} {{ args }}
 
 # The tuner against indexes and SQL chosen by hand, on three scenarios from other domains
 against-hand-tuned:
     for file in benches/hand-tuned/*.toml; do cargo run --release -- bench $file --layout plain,plain-own,document,document-own --out target/hand-tuned/$(basename $file .toml); done
-
-# Load and query times against a folder of hand-written SQL, on a scratch server
-against-hand-written folder url:
-    cargo build --release
-    scripts/against-hand-written.sh {{ quote(folder) }} {{ quote(url) }}

@@ -36,7 +36,7 @@ fn client(criterion: &mut Criterion, dataset: &Dataset) -> Result<()> {
 }
 
 fn server(criterion: &mut Criterion, dataset: Arc<Dataset>) -> Result<()> {
-    let Stage { database, runtime, .. } = &Stage::start(&dataset)?;
+    let Stage { database, runtime, .. } = &Stage::start(&dataset, 3)?;
     let stores = runtime.block_on(database.load(
         &dataset,
         &mappings(&dataset, &Layout::main())?,

@@ -25,20 +25,18 @@ pub fn mappings(dataset: &Dataset, layouts: &[Layout]) -> Result<Vec<Mapping>> {
 /// The server lasts as long as this does.
 pub struct Stage {
     pub database: Database,
-    _server: Server,
+    pub server: Server,
     pub runtime: Runtime,
 }
 
 impl Stage {
-    pub fn start(dataset: &Dataset) -> Result<Stage> {
+    /// With a cache for that many copies of the data.
+    pub fn start(dataset: &Dataset, layouts: u64) -> Result<Stage> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let options = Options { data_bytes: 3 * dataset.expected_bytes(), ..Options::default() };
+        let options =
+            Options { data_bytes: layouts * dataset.expected_bytes() * 3 / 2, ..Options::default() };
         let server = runtime.block_on(Server::start(&Source::Automatic, &options))?;
         let workspace = Workspace::new(server.connect_options(), true, None, &[])?;
-        Ok(Stage {
-            database: runtime.block_on(Database::open(Arc::new(workspace)))?,
-            _server: server,
-            runtime,
-        })
+        Ok(Stage { database: runtime.block_on(Database::open(Arc::new(workspace)))?, server, runtime })
     }
 }

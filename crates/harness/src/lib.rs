@@ -18,6 +18,7 @@ mod verify;
 pub use age::charged_writes;
 pub use cases::{Case, Cases};
 pub use effort::Effort;
+pub use measure::Contest;
 pub use persistbench_analysis::NOISE_BAND;
 pub use play::{Referee, Stop};
 pub use survey::Survey;

@@ -25,7 +25,7 @@ struct Lane<'a> {
     stopped: Option<Stop>,
 }
 
-pub(crate) struct Contest<'a> {
+pub struct Contest<'a> {
     pub dataset: &'a Dataset,
     pub operation: &'a Operation,
     pub effort: Effort,

@@ -1,0 +1,191 @@
+//! How often the harness names a winner between equals, and how often it finds a real difference.
+//!
+//! Each main layout is loaded three times, so that nine take turns as in a default run: the original,
+//! a copy, and a copy whose every execution also computes for a fifth of its usual time.
+
+use std::cell::RefCell;
+use std::hint::black_box;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use persistbench_analysis::{Comparison, NOISE_BAND, Verdict, compare};
+use persistbench_benches::{Result, Stage, dataset, mappings};
+use persistbench_harness::{Contest, Effort, REWRITTEN_SHARE, Survey};
+use persistbench_model::{Dataset, Sizing, mix};
+use persistbench_postgres::{Layout, PgHost};
+use persistbench_record::{Coupling, Outcome, Statement};
+use persistbench_store::{self as store, Counters, Execution, Host, Prepared, Request};
+
+use crate::Setup;
+use crate::table::{Target, middle, row};
+
+const MORE_WORK: f64 = 0.2;
+/// The usual time is the median of this many executions, so that one's own noise does not size its work.
+const REMEMBERED: usize = 9;
+
+pub fn run(setup: &Setup, conditions: &str) -> Result<()> {
+    let (mut equal, mut unequal) = (Vec::new(), Vec::new());
+    let step_s = seconds_per_step();
+    // Each load is a little larger, so that it draws other parameters.
+    for load in 0..setup.sized(4, 1) {
+        let dataset = Arc::new(dataset(Sizing::Total(setup.sized(5000, 100) + load))?);
+        let stage = Stage::start(&dataset, 9)?;
+        let effort = setup.sized(Effort::FULL, Effort::QUICK);
+        for [copy, burdened] in stage.runtime.block_on(contests(&stage, &dataset, effort, step_s))? {
+            equal.push(copy);
+            unequal.push(burdened);
+        }
+    }
+    let share = |what: &str, all: &[Comparison], counts: fn(Verdict) -> bool, target| {
+        let count = all.iter().filter(|comparison| counts(comparison.verdict)).count();
+        let ratio = middle(&all.iter().map(|comparison| comparison.ratio.estimate).collect_vec());
+        let measured = format!("{count} of {}; median ratio {ratio:.3}", all.len());
+        row(
+            &format!("{what}, % ({conditions})"),
+            &measured,
+            Some(100.0 * count as f64 / all.len() as f64),
+            target,
+        );
+    };
+    share(
+        "Identical copy: a winner named",
+        &equal,
+        |verdict| verdict != Verdict::NoClearDifference,
+        Target::AtMost(2.0),
+    );
+    share(
+        "20% more work: found slower",
+        &unequal,
+        |verdict| verdict == Verdict::Slower,
+        Target::AtLeast(95.0),
+    );
+    Ok(())
+}
+
+/// For each operation and layout, its two copies against the original.
+async fn contests(
+    stage: &Stage,
+    dataset: &Arc<Dataset>,
+    effort: Effort,
+    step_s: f64,
+) -> Result<Vec<[Comparison; 2]>> {
+    let triplets =
+        |layout: Layout| ["", "-copy", "-more"].map(|end| layout.renamed(&format!("{}{end}", layout.name)));
+    let layouts = Layout::main().into_iter().flat_map(triplets).collect_vec();
+    let host = PgHost::new(&stage.database, mappings(dataset, &layouts)?, false, Arc::new(()));
+    let stores = host.load(dataset, REWRITTEN_SHARE).await?;
+    let operations = &dataset.scenario.operations;
+    let survey =
+        Survey::take(dataset, &operations.iter().map(|it| (it, effort.executions(it))).collect_vec())?;
+
+    let mut comparisons = Vec::new();
+    for (operation, cases) in operations.iter().zip(&survey.cases) {
+        let mut prepared: Vec<Box<dyn Prepared>> = Vec::new();
+        for (index, store) in stores.iter().enumerate() {
+            let inner = store.prepare(operation)?;
+            prepared.push(match index % 3 {
+                2 => Box::new(Burdened { inner, step_s, latencies: RefCell::default() }),
+                _ => inner,
+            });
+        }
+        let entrants = stores.iter().zip(&prepared).map(|(store, ready)| (&**store, &**ready)).collect_vec();
+        let outcomes =
+            Contest::new(dataset, operation, cases, &survey.bystanders, effort).run(&entrants).await?;
+        for (triplet, layout) in outcomes.chunks(3).zip(Layout::main()) {
+            let [Outcome::Measured(original), Outcome::Measured(copy), Outcome::Measured(burdened)] = triplet
+            else {
+                return Err(format!("{} was not measured on every layout", operation.name).into());
+            };
+            let pair = [copy, burdened].map(|twin| compare(&twin.rounds, &original.rounds, NOISE_BAND));
+            for (comparison, right) in pair.iter().zip([Verdict::NoClearDifference, Verdict::Slower]) {
+                if comparison.verdict != right {
+                    let (name, rounds) = (&operation.name, original.rounds.len());
+                    eprintln!("(not {right:?}: {name} on {}, {rounds} rounds, {:.2?})", layout.name, comparison.ratio);
+                }
+            }
+            comparisons.push(pair);
+        }
+    }
+    Ok(comparisons)
+}
+
+/// Gives the time that it took, which a busy machine lengthens as it does any other work.
+fn compute(steps: u64) -> Duration {
+    let started = Instant::now();
+    black_box((0..black_box(steps)).fold(0, mix));
+    started.elapsed()
+}
+
+/// The best of many short tries, so that a neighbour does not change it.
+fn seconds_per_step() -> f64 {
+    const STEPS: u64 = 20_000;
+    (0..500).map(|_| compute(STEPS).as_secs_f64()).fold(f64::MAX, f64::min) / STEPS as f64
+}
+
+struct Burdened<'a> {
+    inner: Box<dyn Prepared + 'a>,
+    step_s: f64,
+    latencies: RefCell<Vec<f64>>,
+}
+
+#[async_trait(?Send)]
+impl Prepared for Burdened<'_> {
+    async fn execute(&self, request: &Request) -> store::Result<Execution> {
+        let mut execution = self.inner.execute(request).await?;
+        let mut latencies = self.latencies.borrow_mut();
+        latencies.push((execution.wait + execution.decode).as_secs_f64());
+        let usual = middle(&latencies[latencies.len().saturating_sub(REMEMBERED)..]);
+        execution.decode += compute((MORE_WORK * usual / self.step_s) as u64);
+        Ok(execution)
+    }
+
+    async fn plan(&self, request: &Request) -> store::Result<()> {
+        self.inner.plan(request).await
+    }
+
+    async fn count(&self, request: &Request) -> store::Result<(Execution, Counters)> {
+        self.inner.count(request).await
+    }
+
+    async fn explain(&self, request: &Request) -> store::Result<Vec<Statement>> {
+        self.inner.explain(request).await
+    }
+
+    fn coupling(&self) -> Coupling {
+        self.inner.coupling()
+    }
+
+    fn joins_lists(&self) -> bool {
+        self.inner.joins_lists()
+    }
+}
+
+/// The neighbour has a thread for each core. Each sweeps 64 MiB of memory and sleeps by turns, for 1 to
+/// 200 ms at a time: steady noise would slow every layout alike.
+pub fn beside_a_neighbour(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let done = Arc::new(AtomicBool::new(false));
+    let neighbour = |seed: usize| {
+        let done = done.clone();
+        std::thread::spawn(move || {
+            let mut memory = vec![1u64; 8 << 20];
+            let spell = |number: u64| Duration::from_millis(1 + mix(seed as u64, number) % 200);
+            let mut place = 0;
+            for turn in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
+                let until = Instant::now() + spell(2 * turn);
+                while Instant::now() < until {
+                    place = (place + 4096) % memory.len();
+                    black_box(&mut memory[place..place + 4096]).iter_mut().for_each(|word| *word ^= turn);
+                }
+                std::thread::sleep(spell(2 * turn + 1));
+            }
+        })
+    };
+    let threads = (0..std::thread::available_parallelism()?.get()).map(neighbour).collect_vec();
+    let outcome = work();
+    done.store(true, Ordering::Relaxed);
+    threads.into_iter().try_for_each(|thread| thread.join()).map_err(|_| "the neighbour failed")?;
+    outcome
+}
