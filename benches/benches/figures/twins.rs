@@ -103,7 +103,10 @@ async fn contests(
             for (comparison, right) in pair.iter().zip([Verdict::NoClearDifference, Verdict::Slower]) {
                 if comparison.verdict != right {
                     let (name, rounds) = (&operation.name, original.rounds.len());
-                    eprintln!("(not {right:?}: {name} on {}, {rounds} rounds, {:.2?})", layout.name, comparison.ratio);
+                    eprintln!(
+                        "(not {right:?}: {name} on {}, {rounds} rounds, {:.2?})",
+                        layout.name, comparison.ratio
+                    );
                 }
             }
             comparisons.push(pair);

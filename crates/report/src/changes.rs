@@ -55,6 +55,10 @@ fn incomparable(changes: &Changes, difference: Incomparable) -> String {
             format!("`now` differs, {} and {}, and so do the data.", text(&old.now), text(&new.now))
         }
         Incomparable::Effort => "Only one run was `--quick`, so they drew different parameters.".into(),
+        Incomparable::Partial => format!(
+            "The {} run is partial, so only what it had finished is judged. Run it again.",
+            if changes.new.partial.is_some() { "new" } else { "old" }
+        ),
         Incomparable::Machine => "`--time` needs both runs from the same kind of machine and build.".into(),
     }
 }
@@ -86,6 +90,7 @@ fn harm(harm: &Harm) -> String {
     match harm {
         Harm::WrongAnswer => "gave a wrong answer".into(),
         Harm::NoLongerRuns => "no longer gets a measurement".into(),
+        Harm::TimedOut { limit_s } => format!("timed out after {} s", count(*limit_s)),
         Harm::LostIndexes(names) => {
             format!(
                 "lost its {} {}",

@@ -26,7 +26,7 @@ pub struct Changes<'a> {
     pub old: &'a Run,
     pub new: &'a Run,
     pub thresholds: Thresholds,
-    /// If there is any, nothing is judged but wrong answers.
+    /// Any of them keeps the new run from passing.
     pub differences: Vec<Incomparable>,
     /// One for each cell of the new run's main trial.
     pub pairs: Vec<Pair<'a>>,
@@ -47,6 +47,8 @@ pub enum Incomparable {
     Effort,
     /// Only where time is to be judged.
     Machine,
+    /// One of them ended early. Unlike the others, this leaves what both measured fit to be judged.
+    Partial,
 }
 
 /// One operation on one layout, in both runs.
@@ -69,6 +71,9 @@ pub enum Harm<'a> {
     WrongAnswer,
     /// It had a measurement, and has none now.
     NoLongerRuns,
+    TimedOut {
+        limit_s: f64,
+    },
     LostIndexes(Vec<&'a str>),
     Grew(Count, Rise),
     BrokeBudget {
@@ -126,9 +131,9 @@ impl<'a> Changes<'a> {
             }
         }
         let differences = differences(&views, &pairs, thresholds);
+        let can_judge = differences.iter().all(|difference| *difference == Incomparable::Partial);
         for pair in &mut pairs {
-            pair.setbacks =
-                setbacks(&views, pair.old.filter(|_| differences.is_empty()), pair.new, thresholds);
+            pair.setbacks = setbacks(&views, pair.old.filter(|_| can_judge), pair.new, thresholds);
         }
         Changes { old, new, thresholds, differences, pairs, gone }
     }
@@ -165,6 +170,7 @@ fn differences(views: &[TrialView; 2], pairs: &[Pair], thresholds: Thresholds) -
         (old.scenario.now != new.scenario.now, Incomparable::Clock),
         (old.quick != new.quick, Incomparable::Effort),
         (thresholds.time.is_some() && old_machine != new_machine, Incomparable::Machine),
+        (old.partial.or(new.partial).is_some(), Incomparable::Partial),
     ];
     tests.into_iter().filter_map(|(differs, difference)| differs.then_some(difference)).collect()
 }
@@ -184,6 +190,9 @@ fn setbacks<'a>(
     match (old.and_then(|old| side(0, old)), side(1, new)) {
         _ if matches!(new.outcome, Outcome::WrongAnswer(_)) => only(Harm::WrongAnswer),
         (Some(old), Some(new)) => between_measurements(old, new, thresholds),
+        (Some(_), None) if let Outcome::TimedOut { limit_s } = new.outcome => {
+            only(Harm::TimedOut { limit_s })
+        }
         (Some(_), None) => only(Harm::NoLongerRuns),
         (None, _) => vec![],
     }

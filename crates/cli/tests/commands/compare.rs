@@ -148,6 +148,24 @@ fn a_cell_that_lost_its_measurement_fails() {
     });
     assert_gives(1, "no longer gets a measurement", compare(&BASE, &unsupported, ""));
     assert_gives(0, "no regression", compare(&unsupported, &BASE, ""));
+
+    let stuck =
+        format!("{SHOP}queries = {{ of_customer = 'SELECT id, paid FROM plain__order, pg_sleep(60)' }}");
+    let stuck = bench(&stuck, "--layout plain-own --only of_customer --time-limit 1s");
+    assert_gives(1, "timed out after 1 s", compare(&BASE, &stuck, ""));
+}
+
+#[test]
+fn a_partial_run_can_regress_but_not_pass() {
+    let partial = |mut run: Json| {
+        run["partial"] = json!("interrupted");
+        run["results"].as_array_mut().unwrap().retain(|cell| cell["operation"] == "of_customer");
+        run
+    };
+    assert_gives(2, "The new run is partial", compare(&BASE, &partial(BASE.clone()), ""));
+    assert_gives(2, "The old run is partial", compare(&partial(BASE.clone()), &BASE, ""));
+    let dearer = partial(edited("of_customer", |cell| cell["buffers"] = json!(500)));
+    assert_gives(1, "buffers grew by", compare(&BASE, &dearer, ""));
 }
 
 #[test]
