@@ -12,6 +12,7 @@ use crate::values::{assignment, count, stretch};
 const AFTER_HELP: &str = "\
 Start with:
   persistbench bench --quick       a first look at the built-in scenario
+  persistbench init --from FILE    infer a scenario from your own JSON documents
   persistbench check my.toml       validate a scenario of your own
   persistbench bench my.toml       measure it, and write reports/my/report.md
 
@@ -31,6 +32,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a scenario to start from: a small example, or one inferred from your own documents
+    Init(crate::commands::init::Args),
     /// Load every layout, verify and measure the workload on each, and write the report
     Bench(Box<Bench>),
     /// Run workers against the scenario's [scheduler]: polling against NOTIFY, with crashes

@@ -22,6 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Init(args) => commands::init::run(&args),
         Command::Bench(args) => commands::bench::run(*args),
         Command::Scheduler(args) => commands::scheduler::run(*args),
         Command::SchedulerWorker(args) => commands::scheduler::work(&args),

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod check;
 pub mod compare;
 pub mod generate;
+pub mod init;
 pub mod load;
 pub mod query;
 mod repeat;

@@ -1,0 +1,262 @@
+//! One field's type and options, from the node of its path.
+
+use itertools::Itertools;
+use persistbench_model::ScalarType;
+
+use super::fit::{self, Pool};
+use crate::names::{self, ID_KEYS};
+use crate::privacy::{self, Enum};
+use crate::profile::{Class, Lengths, Loose, Node, Object, Scalars, Whole};
+use crate::render::{key, number, quoted};
+
+// The model's limits.
+const MAX_COUNT: u64 = 100_000;
+const MAX_LENGTH: u64 = 10_000_000;
+const MAX_ID_BYTES: usize = 500;
+const MAX_SCALE: usize = 18;
+const MAX_RANGE: f64 = 9e18;
+/// Shorter text has too few values to be an id at every size.
+const MIN_ID_LENGTH: u64 = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holds {
+    Scalar(ScalarType),
+    Map,
+    /// An index into the draft's types.
+    Object(usize),
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub name: String,
+    pub holds: Holds,
+    pub list: bool,
+    /// Each with its value as TOML.
+    pub options: Vec<(&'static str, String)>,
+    /// Those of the data that `options` shows.
+    pub labels: Vec<String>,
+    /// The size of its pool of values, if they repeat.
+    pub distinct: Option<u64>,
+    /// The day that its times end on.
+    pub ends: Option<String>,
+    /// Whether most objects have a value, or at least one item.
+    pub usual: bool,
+    pub remark: Option<&'static str>,
+}
+
+/// The key that holds a type's id, and its declaration as that.
+pub struct Identity {
+    pub key: &'static str,
+    pub field: Field,
+}
+
+/// Reads the fields of one type.
+pub struct Fields {
+    pub objects: u64,
+    pub records: u64,
+    pub is_root: bool,
+    pub real_data: bool,
+}
+
+impl Field {
+    fn new(name: impl Into<String>, ty: ScalarType) -> Field {
+        Field {
+            name: name.into(),
+            holds: Holds::Scalar(ty),
+            list: false,
+            options: vec![],
+            labels: vec![],
+            distinct: None,
+            ends: None,
+            usual: true,
+            remark: None,
+        }
+    }
+
+    pub fn rest(name: String, characters: u64) -> Field {
+        Field {
+            options: vec![("length", number(characters.min(MAX_LENGTH)))],
+            remark: Some("keys that are data, cannot be names, or would not fit in a row"),
+            ..Field::new(name, ScalarType::Json)
+        }
+    }
+
+    pub fn has(&self, option: &str) -> bool {
+        self.options.iter().any(|(known, _)| *known == option)
+    }
+
+    fn set(&mut self, option: &'static str, value: impl ToString) {
+        self.options.push((option, value.to_string()));
+    }
+
+    fn draw_from(&mut self, pool: Option<Pool>) {
+        let Some(Pool { size, skew }) = pool else { return };
+        self.distinct = Some(size);
+        self.set("distinct", number(size));
+        if skew > 0.0 {
+            self.set("skew", skew);
+        }
+    }
+}
+
+impl Fields {
+    pub fn identity(&self, object: &Object) -> Option<Identity> {
+        let (key, node) = ID_KEYS.into_iter().find_map(|key| Some((key, object.fields.get(key)?)))?;
+        let ids = &node.scalars;
+        let ty = match node.class() {
+            Class::Nothing if self.is_root => ScalarType::Uuid,
+            Class::Scalar(ty @ (ScalarType::Uuid | ScalarType::Int)) => ty,
+            Class::Scalar(_) if ids.are_strings() && ids.most_bytes <= MAX_ID_BYTES => ScalarType::Text,
+            _ => return None,
+        };
+        // An aggregate's missing ids are generated. With real data the check of the file finds its repeats.
+        if !self.is_root && (node.present() < self.objects || ids.values.has_repeats()) {
+            return None;
+        }
+        let mut field = Field::new("id", ty);
+        if ty == ScalarType::Text {
+            let long_enough = ids.lengths.quantile(0.5) >= MIN_ID_LENGTH;
+            let length = fit::spread(&ids.lengths, MAX_ID_BYTES as u64);
+            field.set("length", if long_enough { length } else { number(MIN_ID_LENGTH) });
+        }
+        if ids.are_timed_ids() {
+            field.set("ordered", true);
+        }
+        field.remark = match key {
+            _ if ids.values.has_repeats() && !self.real_data => {
+                Some("repeats in the data; generated ids do not")
+            }
+            "_id" => Some("`_id` in the data"),
+            _ => None,
+        };
+        Some(Identity { key, field })
+    }
+
+    pub fn field(&self, name: &str, node: &Node) -> Field {
+        let absent = self.objects.saturating_sub(node.present());
+        let (mut field, mut counts) = match node.class() {
+            Class::List(list) => {
+                (Field { list: true, ..self.item(name, &list.items, false) }, list.lengths.clone())
+            }
+            Class::Map(object, loose) if false => (map(name, object, loose), object.widths.clone()),
+            _ => {
+                let mut field = self.item(name, node, self.is_root);
+                if absent > 0 {
+                    field.set("null", share(absent, self.objects));
+                }
+                return Field { usual: 2 * absent <= self.objects, ..field };
+            }
+        };
+        counts.add(0, absent);
+        field.options.insert(0, ("count", fit::spread(&counts, MAX_COUNT)));
+        Field { usual: 2 * counts.zeros() <= counts.count, ..field }
+    }
+
+    fn item(&self, name: &str, node: &Node, may_rise: bool) -> Field {
+        let text = Field::new(name, ScalarType::Text);
+        match node.class() {
+            Class::Nothing => Field { remark: Some("no value was seen, so the type is a guess"), ..text },
+            Class::Scalar(ty) => match privacy::as_enum(name, &node.scalars, self.records) {
+                // A file is checked against the labels, so they must all be there.
+                Some(labels) if labels.rare.is_empty() || !self.real_data => enumeration(name, &labels),
+                _ => scalar(name, ty, &node.scalars, may_rise),
+            },
+            // The draft fills in the index once the type is known.
+            Class::Object(_) => Field { holds: Holds::Object(0), ..text },
+            // A list cannot hold maps.
+            Class::Map(..) => whole(name, &node.sizes, Whole::DataKeys),
+            Class::List(_) => whole(name, &node.sizes, Whole::NestedLists),
+            Class::Whole(why) => whole(name, &node.sizes, why),
+        }
+    }
+}
+
+fn whole(name: &str, sizes: &Lengths, why: Whole) -> Field {
+    let remark = match why {
+        Whole::Mixed => "no one type holds all its values",
+        Whole::NestedLists => "lists inside a list",
+        Whole::NullItems => "a list with nulls in it",
+        Whole::Empty => "always an empty object",
+        Whole::DataKeys => "a map: its keys are data, or very many",
+        Whole::OddKeys => "has a key that cannot be a name",
+        Whole::Rare => "in too few records to tell its fields from data",
+        Whole::Recursive => "contains its own kind",
+        Whole::Deep => "nested too deep for tables",
+        Whole::Large => "too many fields for tables",
+    };
+    let options = vec![("length", fit::spread(sizes, MAX_LENGTH))];
+    Field { options, remark: Some(remark), ..Field::new(name, ScalarType::Json) }
+}
+
+fn map(name: &str, object: &Object, Loose { keys, scalars, .. }: &Loose) -> Field {
+    let mut field = Field { holds: Holds::Map, ..Field::new(name, ScalarType::Text) };
+    field.set("keys", number((keys.estimate() as u64).max(object.widths.max).clamp(1, MAX_COUNT)));
+    field.set("length", fit::spread(&scalars.lengths, MAX_LENGTH));
+    // A map's values always come from a pool.
+    field.draw_from(fit::pool(&scalars.values).or(Some(Pool { size: 1_000_000_000, skew: 0.0 })));
+    field
+}
+
+fn enumeration(name: &str, Enum { kept, rare }: &Enum) -> Field {
+    let mut field = Field::new(name, ScalarType::Enum);
+    field.labels = kept.iter().map(|label| label.text.to_string()).collect();
+    let mut weights = field.labels.iter().cloned().zip(kept.iter().map(|label| label.times)).collect_vec();
+    for times in rare {
+        let stand_in = names::unused(&["rare"], |name| weights.iter().any(|(label, _)| label == name));
+        weights.push((stand_in, *times));
+        field.remark = Some("`rare` stands for a label that too few records have");
+    }
+    let weights = weights.iter().map(|(label, times)| format!("{} = {}", key(label), number(*times)));
+    field.set("values", format!("{{ {} }}", { weights }.join(", ")));
+    field
+}
+
+fn scalar(name: &str, ty: ScalarType, scalars: &Scalars, may_rise: bool) -> Field {
+    let mut field = Field::new(name, ty);
+    // How many values the generator has to choose from without a pool.
+    let mut choices = f64::INFINITY;
+    match ty {
+        ScalarType::Bool => {
+            field.set("true", share(scalars.trues, scalars.count));
+            return field;
+        }
+        ScalarType::Text => field.set("length", fit::spread(&scalars.lengths, MAX_LENGTH)),
+        ScalarType::Float => {
+            let [low, high] = privacy::number_range(scalars, 300).unwrap_or_default();
+            field.set("range", format!("[{low:?}, {high:?}]"));
+        }
+        ScalarType::Int | ScalarType::Decimal => {
+            let scale = scalars.scale.min(MAX_SCALE) as i32;
+            let range = privacy::number_range(scalars, scale).unwrap_or_default();
+            let [low, high] = range.map(|end| end.clamp(-MAX_RANGE, MAX_RANGE));
+            if ty == ScalarType::Decimal {
+                field.set("scale", scale);
+            }
+            field.set("range", format!("[{}, {}]", number(low), number(high)));
+            choices = (high - low) * 10_f64.powi(scale) + 1.0;
+        }
+        ScalarType::Date | ScalarType::Timestamp => {
+            if let Some([from, to]) = privacy::time_range(scalars) {
+                field.set("range", format!("[{}, {}]", quoted(&from), quoted(&to)));
+                field.ends = Some(to);
+            }
+            if let (ScalarType::Date, Some(extent)) = (ty, scalars.extent) {
+                choices = (extent.high - extent.low) / 86_400.0 + 1.0;
+            }
+        }
+        ScalarType::Uuid | ScalarType::Enum | ScalarType::Json => {}
+    }
+    if may_rise && field.has("range") && scalars.extent.is_some_and(|extent| extent.is_rising()) {
+        field.set("ordered", true);
+    } else {
+        let matters = |pool: &Pool| pool.skew > 0.0 || (pool.size as f64) < choices / 2.0;
+        field.draw_from(fit::pool(&scalars.values).filter(matters));
+    }
+    field
+}
+
+/// To three places, and 0 or 1 only if it is exactly so.
+fn share(part: u64, all: u64) -> f64 {
+    let share = part as f64 / all as f64;
+    if part == 0 || part == all { share } else { (share * 1000.0).round().clamp(1.0, 999.0) / 1000.0 }
+}

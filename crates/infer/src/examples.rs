@@ -1,0 +1,145 @@
+//! A first workload: what every application does, and examples on the user's own fields.
+
+use heck::ToSnakeCase;
+use itertools::Itertools;
+use persistbench_model::ScalarType;
+
+use crate::draft::{Draft, Field, Holds};
+use crate::names;
+use crate::render::{key, quoted};
+
+/// The words that an expression takes as its own unless they are in quotes.
+const RESERVED: &str = "and or not is null true false in between like ilike parent root it";
+
+struct Operation {
+    section: &'static str,
+    name: String,
+    /// Keys, and their values as TOML.
+    entries: Vec<(&'static str, String)>,
+}
+
+pub fn workload(draft: &Draft) -> String {
+    let name = draft.types[0].name.to_snake_case();
+    let root = quoted(&draft.types[0].name);
+    let load = query(format!("load_{name}"), [("from", root.clone()), by_id()]);
+    let insert = write(format!("create_{name}"), [("insert", root)]);
+    let mut taken = vec![];
+    let mut block = |operation: Operation, per_second: u32, prefix: &str| {
+        let name = names::unused(&[&operation.name], |name| taken.iter().any(|known| known == name));
+        let header = format!("[{}.{}]", operation.section, key(&name));
+        taken.push(name);
+        let entries = operation.entries.into_iter().chain([("per_second", per_second.to_string())]);
+        let lines = [header].into_iter().chain(entries.map(|(key, value)| format!("{key} = {value}")));
+        lines.map(|line| format!("{prefix}{line}\n")).collect::<String>()
+    };
+    let mut blocks = vec![
+        "\n## The data cannot tell what you ask of it. The verdict weighs each operation by `per_second`: set yours."
+            .to_owned()
+            + "\n"
+            + &block(load, 50, ""),
+        block(insert, 5, ""),
+    ];
+    let examples = examples(draft).into_iter().map(|example| block(example, 1, "# ")).collect_vec();
+    if !examples.is_empty() {
+        blocks
+            .push("## Examples on your fields. Take the `# ` off those that your application has.\n".into());
+    }
+    blocks.extend(examples);
+    blocks.join("\n")
+}
+
+fn examples(draft: &Draft) -> Vec<Operation> {
+    let (root, fields) = (quoted(&draft.types[0].name), usual_fields(draft, 0));
+    let from = || ("from", root.clone());
+    let singles = || fields.iter().filter(|field| !field.list);
+    let time = singles().filter(|field| field.ends.is_some()).min_by_key(|field| !field.has("ordered"));
+    let page = time.into_iter().map(|time| ("order_by", quoted(&format!("{} desc", path(time)))));
+    let page = page.chain([("limit", "20".into())]);
+    let mut examples = Vec::new();
+    if let Some(field) = lookup_key(singles()) {
+        let entries = [from(), ("where", quoted(&format!("{} = :value", path(field))))];
+        examples.push(query(format!("by_{}", word(field)), entries.into_iter().chain(page)));
+    } else if let Some(time) = time {
+        examples.push(query(format!("latest_by_{}", word(time)), [from()].into_iter().chain(page)));
+    }
+    if let Some(field) = singles().find(|field| is_choice(field)) {
+        let grouped = quoted(&path(field));
+        let entries =
+            [from(), ("select", format!("[{grouped}, \"count(*)\"]")), ("group_by", format!("[{grouped}]"))];
+        examples.push(query(format!("count_by_{}", word(field)), entries));
+    }
+    let inside = |list: &Field| match list.holds {
+        Holds::Object(ty) => lookup_key(usual_fields(draft, ty).iter().filter(|field| !field.list)).map(path),
+        _ => lookup_key([list].into_iter()).map(|_| "it".into()),
+    };
+    let lists = || fields.iter().filter(|field| field.list);
+    if let Some((list, item)) = lists().find_map(|list| Some((list, inside(list)?))) {
+        let condition = quoted(&format!("has({}, {item} = :value)", path(list)));
+        examples.push(query(
+            format!("search_{}", word(list)),
+            [from(), ("where", condition), ("limit", "20".into())],
+        ));
+    }
+    // A nested entity is changed wherever it sits.
+    for ty in (0..draft.types.len()).filter(|ty| draft.is_entity(*ty)).take(2) {
+        if let Some(field) = usual_fields(draft, ty).iter().find(|field| !field.list && is_choice(field)) {
+            let set = ("set", format!("{{ {} = \":value\" }}", key(&path(field))));
+            let name = format!("set_{}_{}", draft.types[ty].name.to_snake_case(), word(field));
+            examples.push(write(name, [("update", quoted(&draft.types[ty].name)), by_id(), set]));
+        }
+    }
+    if let Some(list) = lists().next() {
+        let entries = [("update", root.clone()), by_id(), ("append", quoted(&path(list)))];
+        examples.push(write(format!("add_to_{}", word(list)), entries));
+    }
+    examples
+}
+
+/// Without the id.
+fn usual_fields(draft: &Draft, ty: usize) -> Vec<Field> {
+    let is_id = |field: &Field| draft.is_entity(ty) && field.name == "id";
+    draft.declared(ty).into_iter().filter(|field| field.usual && !is_id(field)).collect()
+}
+
+/// What is likeliest to be searched by: something that repeats, and is named or typed as a reference is.
+fn lookup_key<'a>(fields: impl Iterator<Item = &'a Field>) -> Option<&'a Field> {
+    use ScalarType::*;
+    let rank = |field: &Field| match (field.holds, field.distinct) {
+        (Holds::Scalar(ty @ (Uuid | Int | Text)), Some(2..)) => {
+            let is_reference =
+                ty == Uuid || names::words(&field.name).last().is_some_and(|word| word == "id");
+            Some((!is_reference, ty == Int))
+        }
+        _ => None,
+    };
+    fields.filter(|field| rank(field).is_some()).min_by_key(|field| rank(field))
+}
+
+fn is_choice(field: &Field) -> bool {
+    matches!(field.holds, Holds::Scalar(ScalarType::Enum | ScalarType::Bool))
+}
+
+/// A field's name as an expression spells it.
+fn path(field: &Field) -> String {
+    let name = &field.name;
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !name.starts_with(|c: char| c.is_ascii_digit())
+        && !RESERVED.split(' ').any(|word| word.eq_ignore_ascii_case(name));
+    if is_plain { name.clone() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+}
+
+fn word(field: &Field) -> String {
+    field.name.to_snake_case().chars().take(40).collect()
+}
+
+fn by_id() -> (&'static str, String) {
+    ("where", quoted("id = :id"))
+}
+
+fn query(name: String, entries: impl IntoIterator<Item = (&'static str, String)>) -> Operation {
+    Operation { section: "query", name, entries: entries.into_iter().collect() }
+}
+
+fn write(name: String, entries: impl IntoIterator<Item = (&'static str, String)>) -> Operation {
+    Operation { section: "write", ..query(name, entries) }
+}

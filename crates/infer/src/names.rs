@@ -1,0 +1,78 @@
+//! Names for types, made from the keys that they sit under.
+
+use std::path::Path;
+
+use heck::{ToSnakeCase, ToUpperCamelCase};
+use itertools::Itertools;
+use persistbench_model::Pointer;
+
+use crate::privacy;
+
+/// The first of these that an object has is its id.
+pub const ID_KEYS: [&str; 2] = ["id", "_id"];
+const MAX_KEY_BYTES: usize = 1000;
+const MAX_NAME_CHARACTERS: usize = 40;
+
+/// Whether the model takes it as a field's name.
+pub fn is_usable(key: &str) -> bool {
+    (1..=MAX_KEY_BYTES).contains(&key.len()) && !key.contains('\0')
+}
+
+/// In lower case and in the singular: `shippedItems` has `shipped` and `item`.
+pub fn words(key: &str) -> Vec<String> {
+    key.to_snake_case().split('_').filter(|word| !word.is_empty()).map(singular).collect()
+}
+
+/// Good enough for a name that the user can change.
+fn singular(word: &str) -> String {
+    const ENDINGS: [(&str, &str); 10] = [
+        ("children", "child"),
+        ("ies", "y"),
+        ("sses", "ss"),
+        ("xes", "x"),
+        ("ches", "ch"),
+        ("tuses", "tus"),
+        ("ss", "ss"),
+        ("us", "us"),
+        ("is", "is"),
+        ("s", ""),
+    ];
+    let replaced = ENDINGS.iter().find_map(|(plural, one)| Some(word.strip_suffix(plural)?.to_owned() + one));
+    replaced.filter(|word| word.len() > 1).unwrap_or(word.into())
+}
+
+fn type_name(words: &[String]) -> Option<String> {
+    let name: String = words.join("_").to_upper_camel_case().chars().take(MAX_NAME_CHARACTERS).collect();
+    name.starts_with(char::is_alphabetic).then_some(name)
+}
+
+pub fn of_aggregate(source: &str, at: Option<&Pointer>) -> String {
+    let key = at.and_then(|at| at.0.last()).map(String::as_str).filter(|key| privacy::is_plain_word(key));
+    let path = Path::new(source);
+    let stem = path.extension().and(path.file_stem()).and_then(|stem| stem.to_str());
+    // `orders-2027-01.jsonl` holds orders.
+    let name = |text| {
+        type_name(&words(text).into_iter().filter(|word| !word.contains(char::is_numeric)).collect_vec())
+    };
+    key.into_iter().chain(stem).find_map(name).unwrap_or("Document".into())
+}
+
+/// For a type under these keys: their common ending, or else the first.
+pub fn of_type(keys: &[&str]) -> String {
+    let all = keys.iter().map(|key| words(key)).collect_vec();
+    let first = all.first().map_or(&[][..], Vec::as_slice);
+    let common =
+        (0..first.len()).map(|start| &first[start..]).find(|end| all.iter().all(|key| key.ends_with(end)));
+    type_name(common.unwrap_or(first)).unwrap_or("Part".into())
+}
+
+/// The first of the choices that is free, or else the last with a number.
+pub fn unused(choices: &[&str], is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{}{number}", choices.last().unwrap_or(&"")));
+    choices
+        .iter()
+        .map(|name| name.to_string())
+        .chain(numbered)
+        .find(|name| !is_taken(name))
+        .unwrap_or_default()
+}

@@ -1,0 +1,128 @@
+//! One pass over a chunk's text, which adds each value to the node of its path.
+
+use persistbench_model::Record;
+use persistbench_model::json::unwrap_scalar;
+
+use super::node::{MAX_KEYS, MAX_NODES, MAX_ROOT_KEYS, Node, Object, Whole};
+use super::scalars::Scalars;
+use crate::cursor::Cursor;
+
+/// Objects inside objects. Half of the model's limit, and far more than anybody maps to tables.
+const MAX_DEPTH: usize = 8;
+
+pub(super) fn profile(records: &[Record]) -> Object {
+    let (mut root, mut new_nodes) = (Object::default(), 0);
+    for (number, record) in (1..).zip(records) {
+        let mut walk = Walk { cursor: Cursor::new(&record.json), record: number, new_nodes };
+        walk.object(&mut root, 0);
+        new_nodes = walk.new_nodes;
+        if new_nodes > MAX_NODES / 2 {
+            root.limit_nodes();
+            new_nodes = 0;
+        }
+    }
+    root
+}
+
+struct Walk<'a> {
+    cursor: Cursor<'a>,
+    record: u64,
+    /// Since the profile was last cut back.
+    new_nodes: usize,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, node: &mut Node, depth: usize) {
+        let (first, start) = (self.cursor.peek(), self.cursor.passed());
+        node.records.note(self.record);
+        match first {
+            Some(b'n') => {
+                self.cursor.word();
+                node.nulls += 1;
+                return;
+            }
+            _ if node.whole.is_some() => drop(self.cursor.skip()),
+            _ if self.scalar(first, &mut node.scalars) => {}
+            Some(b'[') => self.list(node, depth),
+            _ if depth < MAX_DEPTH => self.object(node.object.get_or_insert_default(), depth + 1),
+            _ => {
+                node.keep_whole(Whole::Deep);
+                self.cursor.skip();
+            }
+        }
+        node.sizes.add(self.cursor.passed() - start, 1);
+    }
+
+    /// Passes the next value if it is a scalar, and says whether it was.
+    #[inline]
+    fn scalar(&mut self, first: Option<u8>, scalars: &mut Scalars) -> bool {
+        match first {
+            Some(b'"') => {
+                let string = self.cursor.text();
+                scalars.add_string(&string.text, string.characters, self.record);
+            }
+            Some(b't' | b'f') => scalars.add_bool(self.cursor.word().starts_with('t')),
+            Some(b'-' | b'0'..=b'9') => scalars.add_number(self.cursor.word()),
+            Some(b'{') if self.cursor.opens_with_dollar() => {
+                let mut ahead = self.cursor;
+                let Some((ty, text)) = unwrap_scalar(ahead.skip()) else { return false };
+                scalars.add_wrapped(ty, &text, self.record);
+                self.cursor = ahead;
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn list(&mut self, node: &mut Node, depth: usize) {
+        let (list, mut length) = (node.list.get_or_insert_default(), 0);
+        self.cursor.step();
+        while self.cursor.has_member() {
+            if self.cursor.peek() == Some(b'[') && list.items.whole.is_none() {
+                list.items.keep_whole(Whole::NestedLists);
+            }
+            self.value(&mut list.items, depth);
+            length += 1;
+        }
+        list.lengths.add(length, 1);
+    }
+
+    fn object(&mut self, object: &mut Object, depth: usize) {
+        let (mut next, mut width) = (0, 0);
+        self.cursor.step();
+        while self.cursor.has_member() {
+            let key = self.cursor.key();
+            width += 1;
+            // Keys mostly come in the same order.
+            let index = match object.fields.get_index(next) {
+                Some((known, _)) if **known == *key => Some(next),
+                _ => object.fields.get_index_of(&*key).or_else(|| self.new_field(object, &key, depth)),
+            };
+            if let Some(index) = index {
+                self.value(&mut object.fields[index], depth);
+                next = index + 1;
+                continue;
+            }
+            let (loose, first) = (object.loose.get_or_insert_default(), self.cursor.peek());
+            let start = self.cursor.passed();
+            if !self.scalar(first, &mut loose.scalars) {
+                self.cursor.skip();
+            }
+            loose.nulls += u64::from(first == Some(b'n'));
+            loose.add_key(&key, 1, self.cursor.passed() - start);
+        }
+        object.count += 1;
+        object.widths.add(width, 1);
+    }
+
+    /// `None` if there is no room for one.
+    fn new_field(&mut self, object: &mut Object, key: &str, depth: usize) -> Option<usize> {
+        let full = object.fields.len() >= if depth == 0 { MAX_ROOT_KEYS } else { MAX_KEYS };
+        if depth > 0 && (full || object.loose.is_some() || self.new_nodes > 4 * MAX_NODES) {
+            object.loosen_all();
+            return None;
+        }
+        self.new_nodes += usize::from(!full);
+        (!full).then(|| object.fields.insert_full(key.into(), Node::default()).0)
+    }
+}

@@ -1,0 +1,71 @@
+//! Finds the records in a file that is one object, as API answers and `cargo metadata` are.
+
+use persistbench_model::{InputError, Pointer, Records};
+
+use crate::cursor::Cursor;
+
+/// An object that goes on past this is judged by its beginning.
+const BYTES_LOOKED_AT: usize = 8 << 20;
+const MAX_DEPTH: usize = 4;
+/// So many objects under the keys of one object are records by their ids, and not fields.
+const MIN_KEYED_RECORDS: usize = 20;
+/// An object with an id is itself a record, unless it holds this many.
+const MANY_RECORDS: usize = 100;
+
+struct Collection {
+    keys: Vec<String>,
+    records: usize,
+    characters: u64,
+}
+
+/// The collection of objects that makes up most of a lone object.
+pub fn find(records: &mut Records) -> Result<Option<Pointer>, InputError> {
+    let head = records.ahead(BYTES_LOOKED_AT)?;
+    let cut = head.len() >= BYTES_LOOKED_AT;
+    let mut cursor = Cursor::new(head.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+    if cursor.peek() != Some(b'{') {
+        return Ok(None);
+    }
+    let (mut found, mut top_keys) = (Vec::new(), Vec::new());
+    let mut ahead = cursor;
+    let first = ahead.skip();
+    // The reader explains a broken first record better than a wrong guess would.
+    if ahead.peek().is_some() || !cut && serde_json::from_str::<&serde_json::value::RawValue>(first).is_err()
+    {
+        return Ok(None);
+    }
+    search(&mut cursor, &mut vec![], &mut found, &mut top_keys);
+    let has_id = top_keys.iter().any(|key| key == "id" || key == "_id");
+    let fewest = if has_id { MANY_RECORDS } else { top_keys.len().min(2) };
+    let largest = found.into_iter().max_by_key(|collection| collection.characters);
+    let wraps = |found: &Collection| found.records >= fewest && 2 * found.characters >= cursor.passed();
+    Ok(largest.filter(wraps).map(|collection| Pointer(collection.keys)))
+}
+
+/// Passes one value. Notes the collections in it, and its own keys.
+fn search(cursor: &mut Cursor, path: &mut Vec<String>, found: &mut Vec<Collection>, keys: &mut Vec<String>) {
+    let (start, open) = (cursor.passed(), cursor.peek());
+    if !matches!(open, Some(b'[' | b'{')) || path.len() > MAX_DEPTH {
+        cursor.skip();
+        return;
+    }
+    let (mut records, mut others) = (0, 0);
+    cursor.step();
+    while cursor.has_member() {
+        let key = (open == Some(b'{')).then(|| cursor.key().into_owned());
+        match cursor.peek() {
+            Some(b'{') => records += 1,
+            next => others += usize::from(next.is_some()),
+        }
+        let Some(key) = key else {
+            cursor.skip();
+            continue;
+        };
+        path.push(key);
+        search(cursor, path, found, &mut vec![]);
+        keys.extend(path.pop());
+    }
+    if others == 0 && records >= if open == Some(b'{') { MIN_KEYED_RECORDS } else { 1 } {
+        found.push(Collection { keys: path.clone(), records, characters: cursor.passed() - start });
+    }
+}

@@ -1,0 +1,10 @@
+//! Inference, judged by what the model makes of the scenario that it writes.
+
+#![allow(clippy::unwrap_used)]
+
+mod files;
+mod privacy;
+mod random;
+mod round_trip;
+mod shapes;
+mod support;

@@ -1,0 +1,87 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use persistbench_infer::{Inferred, Options, infer};
+use persistbench_model::{Dataset, InputError, Item, Records, Scenario, Sizing, json};
+use serde_json::Value as Json;
+
+pub fn lines(count: usize, record: impl FnMut(usize) -> Json) -> String {
+    (0..count).map(record).join("\n")
+}
+
+pub fn try_infer(data: impl AsRef<[u8]>) -> Result<Inferred, String> {
+    infer(Records::new("data.jsonl".into(), data.as_ref()), &Options::default())
+        .map_err(|error| error.to_string())
+}
+
+#[track_caller]
+pub fn scenario_of(data: impl AsRef<[u8]>) -> String {
+    try_infer(data).unwrap().scenario
+}
+
+/// With its examples switched on.
+#[track_caller]
+pub fn dataset(scenario: &str, sizing: Sizing) -> Dataset {
+    let (types, workload) = scenario.split_at(scenario.find("\n## ").unwrap_or(scenario.len()));
+    let text = types.to_owned() + &workload.replace("\n# ", "\n");
+    let parsed = Scenario::parse(Path::new("test.toml"), &text);
+    parsed
+        .and_then(|parsed| Dataset::new(Arc::new(parsed), sizing))
+        .unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+/// As `generate` prints them.
+pub fn printed(dataset: &Dataset, aggregate: usize) -> String {
+    let (model, mut text) = (dataset.model(), String::new());
+    let item = Item::Object(model.aggregates[aggregate]);
+    let print = |batch: persistbench_model::Batch| {
+        batch.values.iter().map(|value| json::to_string(model, item, value) + "\n").collect::<String>()
+    };
+    let keep = |lines: String| {
+        text += &lines;
+        Ok::<_, InputError>(())
+    };
+    dataset.scan(aggregate, print, keep).unwrap();
+    text
+}
+
+/// The scenario of `--keep-data`, and the aggregates that it reads.
+pub fn try_keep(data: &str) -> Result<(String, String), String> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("data.jsonl");
+    std::fs::write(&path, data).unwrap();
+    let options = Options { keep_data: Some(path.to_str().unwrap().into()), ..Options::default() };
+    let without_folder = |text: String| text.replace(&format!("{}/", folder.path().display()), "");
+    let scenario = infer(Records::open(&path).unwrap(), &options)
+        .map_err(|error| without_folder(error.to_string()))?
+        .scenario;
+    let read = printed(&dataset(&scenario, Sizing::AsWritten), 0);
+    Ok((without_folder(scenario), read))
+}
+
+/// The types without their options, once the scenario has shown that it generates data and reads the file.
+#[track_caller]
+pub fn outline(data: &str) -> String {
+    try_keep(data).unwrap();
+    let scenario = scenario_of(data);
+    assert_eq!(printed(&dataset(&scenario, Sizing::Total(5)), 0).lines().count(), 5);
+    let toml: toml::Table = scenario.parse().unwrap();
+    let types = ["entity", "value"].into_iter().filter_map(|kind| Some((kind, toml.get(kind)?.as_table()?)));
+    let described = types.flat_map(|(kind, types)| {
+        types.iter().map(move |(name, fields)| {
+            let mut fields = fields.as_table().unwrap().iter().map(|(name, field)| {
+                let optional = if field.get("null").is_some() { "?" } else { "" };
+                format!("{name}: {}{optional}", field.get("type").unwrap_or(field).as_str().unwrap())
+            });
+            format!("{kind} {name} {{{}}}", fields.join(", "))
+        })
+    });
+    { described }.join(" ")
+}
+
+/// The declaration of one of the aggregate's fields.
+#[track_caller]
+pub fn field(scenario: &str, name: &str) -> toml::Value {
+    scenario.parse::<toml::Table>().unwrap()["entity"]["Data"][name].clone()
+}
