@@ -8,7 +8,7 @@ use crate::support::{lines, scenario_of, try_infer, try_keep};
 fn order(n: usize) -> Json {
     json!({"id": n, "status": (["open", "paid"][n % 2]), "city": format!("Kraków {}", n % 9), "total": n as f64 + 0.25,
         "placed_at": format!("2026-03-{:02}T09:00:00Z", 1 + n / 2), "extra": [[n], "é"],
-        "lines": vec![json!({"sku": format!("SKU-{}", 1000 + n % 7), "packed": n % 5 > 0}); 1 + n % 3]})
+        "lines": vec![json!({"sku": format!("SKU-{}", 1000 + n % 7), "packed": n % 5 < 4}); 1 + n % 3]})
 }
 
 #[test]
