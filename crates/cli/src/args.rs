@@ -54,6 +54,10 @@ pub enum Command {
     Report(Report),
     /// Put two runs side by side as Markdown, and exit with 1 if the new one regressed
     Compare(crate::commands::compare::Args),
+    /// Remove what killed runs left on this machine or on your server, and nothing else
+    Clean(crate::commands::clean::Args),
+    /// Print a shell's completion script
+    Completions(crate::commands::completions::Args),
 }
 
 #[derive(Args)]

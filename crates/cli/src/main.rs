@@ -7,6 +7,7 @@ mod environment;
 mod failure;
 mod output;
 mod progress;
+mod secrets;
 mod session;
 mod values;
 
@@ -21,6 +22,9 @@ use crate::args::{Cli, Command};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    if let Err(failure) = secrets::refuse_stray_url(std::env::args_os()) {
+        return failure.exit();
+    }
     let outcome = match Cli::parse().command {
         Command::Init(args) => commands::init::run(&args),
         Command::Bench(args) => commands::bench::run(*args),
@@ -33,6 +37,8 @@ fn main() -> ExitCode {
         Command::Load(args) => commands::load::run(args),
         Command::Report(args) => commands::report::run(&args),
         Command::Compare(args) => commands::compare::run(&args),
+        Command::Clean(args) => commands::clean::run(args),
+        Command::Completions(args) => commands::completions::run(&args),
     };
     outcome.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
 }

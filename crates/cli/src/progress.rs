@@ -17,6 +17,11 @@ impl Bar {
         Bar(bar)
     }
 
+    /// Makes room for a line that is to stay.
+    pub fn above(&self, print: impl FnOnce()) {
+        self.0.suspend(print);
+    }
+
     pub fn clear(&self) {
         self.0.finish_and_clear();
     }

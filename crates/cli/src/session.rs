@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use persistbench_postgres::{Database, Workspace};
+use persistbench_postgres::{Database, Fate, Keeper, Workspace};
 use persistbench_server::{Options, Server, Source};
 use persistbench_store::{DEFAULT_TIME_LIMIT, Progress};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -16,6 +16,8 @@ use crate::progress::Bar;
 
 /// Never plain `DATABASE_URL`, which often points at production.
 pub const URL_VARIABLE: &str = "PERSISTBENCH_DATABASE_URL";
+
+const WORTH_A_WARNING_BYTES: u64 = 10_000_000_000;
 
 pub struct Session {
     pub database: Database,
@@ -44,7 +46,7 @@ pub fn source(args: &args::Server) -> Source {
     }
 }
 
-fn runtime() -> Result<tokio::runtime::Runtime> {
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
     // One thread: handing a reply from one to another would be timed as the server's latency.
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
@@ -107,8 +109,24 @@ async fn supervise<T: Send + 'static>(
         .with_time_limit(request.server.time_limit.unwrap_or(DEFAULT_TIME_LIMIT)),
     );
 
+    let mut keeper = signals.or(async { Ok(Keeper::open(workspace.clone()).await?) }).await?;
+    for leftover in signals.or(async { Ok(keeper.sweep().await?) }).await? {
+        if !matches!(leftover.fate, Fate::InUse) {
+            progress.above(|| note(&crate::commands::clean::describe(&leftover)));
+        }
+    }
+
+    if !server.is_throwaway() && request.data_bytes > WORTH_A_WARNING_BYTES {
+        let gb = request.data_bytes / 1_000_000_000;
+        progress.above(|| {
+            note(&format!(
+                "warning: this stores about {gb} GB on the server, whose free room cannot be seen from here"
+            ));
+        });
+    }
+
     let (sender, finished) = tokio::sync::oneshot::channel();
-    let (origin, opened) = (server.origin(), workspace.clone());
+    let (origin, opened, bar) = (server.origin(), workspace.clone(), progress.clone());
     std::thread::Builder::new().stack_size(16 << 20).spawn(move || {
         let session =
             async { work(&Session { database: Database::open(opened).await?, origin, progress }).await };
@@ -116,20 +134,34 @@ async fn supervise<T: Send + 'static>(
     })?;
     let outcome = signals
         .or(async {
-            finished
-                .await
-                .unwrap_or_else(|_| Err(Failure::Environment("the work stopped unexpectedly".into())))
+            tokio::select! {
+                outcome = finished => {
+                    outcome.unwrap_or_else(|_| Err(Failure::Environment("the work stopped unexpectedly".into())))
+                }
+                silence = keeper.watch() => Err(silence.into()),
+            }
         })
         .await;
 
+    bar.clear();
+    let outcome = outcome.map_err(|failure| match failure {
+        Failure::Environment(_) if server.ran_out_of_room() => Failure::Environment(
+            "the throwaway server's disk is full; free some room, use fewer --rows or layouts, or set TMPDIR"
+                .into(),
+        ),
+        other => other,
+    });
+
     if !server.is_throwaway()
         && (outcome.is_err() || request.keep_schema.is_none())
-        && let Err(error) = signals.or(async { Ok(workspace.remove().await?) }).await
+        && let Err(error) = signals.or(async { Ok(keeper.remove().await?) }).await
     {
-        let why = if let Failure::Environment(why) = error { why } else { "interrupted".into() };
+        let advice =
+            if request.keep_schema.is_some() { "drop it by hand" } else { "`persistbench clean` removes it" };
         note(&format!(
-            "warning: the schema {} is still on the server ({why}); drop it with CASCADE",
-            workspace.schema()
+            "warning: the schema {} may still be on the server ({}); {advice}",
+            workspace.schema(),
+            error.message()
         ));
     }
     let stopped = server.stop().await;

@@ -10,6 +10,7 @@ pub mod eval;
 mod expr;
 mod generate;
 pub mod json;
+mod limits;
 mod model;
 mod problem;
 mod scenario;

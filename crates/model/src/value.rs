@@ -8,11 +8,9 @@ use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use compact_str::CompactString;
 use uuid::Uuid;
 
+use crate::limits::MAX_DECIMAL_DIGITS;
 use crate::model::ScalarType;
 use crate::{json, time};
-
-/// Decimals may have this many digits on either side of the point.
-const MAX_DECIMAL_DIGITS: i64 = 1000;
 
 #[derive(Debug, Clone, Default)]
 pub enum Value {

@@ -19,4 +19,6 @@ pub use compile::{FetchShape, Spelling};
 pub use layout::{Layout, Remedy, Storage};
 pub use mapping::Mapping;
 pub use operation::statements;
-pub use server::{Database, Invitation, PgHost, PgStore, Workspace, encode_for_copy};
+pub use server::{
+    Database, Fate, Invitation, Keeper, Leftover, PgHost, PgStore, Workspace, clean, encode_for_copy,
+};

@@ -28,6 +28,9 @@ pub enum ServerError {
     )]
     BadUrl { reason: String },
 
+    #[error("cannot read the {name} of the database URL, {path}: {cause}")]
+    BadTlsFile { name: String, path: String, cause: io::Error },
+
     #[error("cannot apply --set {name}: {reason}")]
     BadSetting { name: String, reason: String },
 
@@ -70,6 +73,12 @@ pub enum ServerError {
     #[error("no place for a throwaway cluster ({tried}); set TMPDIR to a directory that {user} can enter")]
     NoDirectory { tried: String, user: String },
 
+    #[error(
+        "the data and its log need about {needed_mb} MB, and the disk of {} has {free_mb} MB free; use \
+         fewer --rows or layouts, or set TMPDIR to a directory on a larger disk", .parent.display()
+    )]
+    NoRoom { parent: PathBuf, needed_mb: u128, free_mb: u128 },
+
     #[error("the throwaway server did not start: {reason}")]
     DidNotStart { reason: String },
 
@@ -95,8 +104,10 @@ impl ServerError {
                 | Self::BadBinDir { .. }
                 | Self::UrlAsBinDir
                 | Self::BadUrl { .. }
+                | Self::BadTlsFile { .. }
                 | Self::BadSetting { .. }
                 | Self::BadImageName
+                | Self::NoRoom { .. }
         )
     }
 

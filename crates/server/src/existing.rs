@@ -1,18 +1,31 @@
 //! A server of the user's own. No message repeats the URL, since it may hold a password.
 
+use std::fs::File;
 use std::time::Duration;
 
-use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{ConnectOptions, Connection, PgConnection};
 use url::Url;
 
+use crate::third_party::choose_tls_provider;
 use crate::{ServerError, connect};
 
 /// Long enough for a serverless database to wake.
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 
+const TLS_FILES: [&str; 3] = ["sslrootcert", "sslcert", "sslkey"];
+const SYSTEM_ROOTS: &str = "system";
+
 pub(crate) async fn reach(url: &str) -> Result<PgConnectOptions, ServerError> {
     let login = parse(url).map_err(|reason| ServerError::BadUrl { reason })?;
+    choose_tls_provider();
+    // The driver would report a missing one without saying what is missing.
+    let parsed = Url::parse(url).into_iter();
+    for (name, path) in parsed.flat_map(|url| url.query_pairs().into_owned().collect::<Vec<_>>()) {
+        if TLS_FILES.contains(&name.as_str()) && path != SYSTEM_ROOTS {
+            File::open(&path).map_err(|cause| ServerError::BadTlsFile { name, path, cause })?;
+        }
+    }
     let connection = tokio::time::timeout(CONNECT_LIMIT, PgConnection::connect_with(&login))
         .await
         .map_err(|_| format!("no answer within {} seconds", CONNECT_LIMIT.as_secs()))
@@ -34,7 +47,16 @@ fn parse(text: &str) -> Result<PgConnectOptions, String> {
     if has_stray_at || url.fragment().is_some() {
         return Err("it has a stray `@` or `#`".into());
     }
-    let login = PgConnectOptions::from_url(&url).map_err(describe)?;
+    // PgBouncer turns away a client that sends this at start-up.
+    let login = PgConnectOptions::from_url(&url).map_err(describe)?.extra_float_digits(None);
+    // As libpq reads a root certificate. The driver would take the connection without checking it.
+    let root = url.query_pairs().find(|(name, _)| name == "sslrootcert").map(|(_, root)| root);
+    let login = match (root.as_deref(), login.get_ssl_mode()) {
+        // It always trusts the system's, and this adds none to them.
+        (Some(SYSTEM_ROOTS), _) => login.ssl_root_cert("/dev/null").ssl_mode(PgSslMode::VerifyFull),
+        (Some(_), PgSslMode::Require) => login.ssl_mode(PgSslMode::VerifyCa),
+        _ => login,
+    };
     Ok(match login.get_application_name() {
         Some(_) => login,
         None => login.application_name("persistbench"),

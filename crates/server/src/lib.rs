@@ -18,9 +18,9 @@ mod options;
 mod server;
 mod settings;
 mod source;
-#[cfg(any(feature = "docker", feature = "download"))]
 mod third_party;
 
+pub use cluster::remove_abandoned_clusters;
 pub use error::ServerError;
 pub use options::{OnProgress, Options};
 pub use server::Server;

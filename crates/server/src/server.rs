@@ -89,6 +89,11 @@ impl Server {
         }
     }
 
+    /// Whether a throwaway cluster's disk filled up, which its clients may see only as a lost connection.
+    pub fn ran_out_of_room(&self) -> bool {
+        matches!(&self.backing, Backing::Cluster(cluster) if cluster.ran_out_of_room())
+    }
+
     /// Removes a throwaway server and its data. Unlike dropping, it reports what could not be removed.
     pub async fn stop(self) -> Result<(), ServerError> {
         match self.backing {

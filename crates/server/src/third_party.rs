@@ -1,6 +1,4 @@
-//! What the download and Docker clients both need.
-
-use std::error::Error;
+//! What the clients that reach over the network need.
 
 /// Our dependencies enable two TLS providers, and rustls then panics unless one is named the default.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is what sqlx is built with")]
@@ -10,7 +8,8 @@ pub(crate) fn choose_tls_provider() {
 }
 
 /// An error with its causes: what the user needs, such as "connection refused", is usually the last.
-pub(crate) fn with_causes(error: &(dyn Error + 'static)) -> String {
+#[cfg(any(feature = "docker", feature = "download"))]
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     causes.map(ToString::to_string).fold(error.to_string(), |text, cause| {
         if text.contains(&cause) { text } else { format!("{text}: {cause}") }

@@ -2,7 +2,9 @@
 
 pub mod bench;
 pub mod check;
+pub mod clean;
 pub mod compare;
+pub mod completions;
 pub mod generate;
 pub mod init;
 pub mod load;

@@ -1,5 +1,6 @@
 //! A user's folder with a scenario in it, and a database of their own.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,6 +12,9 @@ use tempfile::TempDir;
 use crate::support::SERVER;
 
 pub const LAYOUTS: [&str; 3] = ["document", "private-fields", "plain"];
+
+/// A guest's. Its start survives percent-encoding, so a search for that finds either form.
+pub const PASSWORD: &str = "hunter2 /@#:%";
 
 pub const SHOP: &str = r#"
 aggregates = { Order = 60, Note = 20 }
@@ -50,6 +54,10 @@ impl Project {
 
     pub fn write(&self, name: &str, contents: &str) {
         std::fs::write(self.0.path().join(name), contents).unwrap();
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -114,7 +122,7 @@ impl Outcome for Command {
 }
 
 /// A new database on the shared server, so that a test sees only what its own commands leave.
-pub struct Database(PgConnectOptions);
+pub struct Database(pub PgConnectOptions);
 
 impl Database {
     pub fn new() -> Database {
@@ -122,6 +130,17 @@ impl Database {
         let name = format!("user_{}", CREATED.fetch_add(1, Ordering::Relaxed));
         Database(SERVER.connect_options()).sql(&format!("CREATE DATABASE {name}"));
         Database(SERVER.connect_options().database(&name))
+    }
+
+    /// The same database, as a new role that may create schemas there and do nothing else.
+    pub fn guest(&self) -> Database {
+        let name = self.0.get_database().unwrap();
+        self.sql(&format!(
+            "CREATE ROLE {name}_guest LOGIN PASSWORD '{PASSWORD}';
+             REVOKE ALL ON DATABASE {name} FROM PUBLIC; REVOKE ALL ON SCHEMA public FROM PUBLIC;
+             GRANT CONNECT, CREATE ON DATABASE {name} TO {name}_guest"
+        ));
+        Database(self.0.clone().username(&format!("{name}_guest")).password(PASSWORD))
     }
 
     pub fn url(&self) -> String {

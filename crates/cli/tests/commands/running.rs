@@ -76,8 +76,12 @@ impl Running {
         })
     }
 
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
     pub fn signal(&self, kind: Signal) {
-        signal(self.0.id(), kind);
+        signal(self.id(), kind);
     }
 
     /// Its standard error.
@@ -128,6 +132,14 @@ impl ClusterHome {
 
     pub fn is_empty(&self) -> bool {
         self.cluster().is_none()
+    }
+
+    /// Whether loading has begun. What initdb makes is numbered below 16,384.
+    pub fn has_tables(&self) -> bool {
+        let list = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let databases = self.cluster().into_iter().flat_map(|cluster| list(cluster.join("data/base")));
+        let mut files = databases.flat_map(|database| list(database.path()));
+        files.any(|file| file.file_name().to_string_lossy().parse().is_ok_and(|number: u32| number >= 16_384))
     }
 
     /// Once it takes connections.

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use sysinfo::Signal;
 
 use crate::project::{Database, Outcome, Project};
-use crate::running::{Running, STALLS, stalling};
+use crate::running::{ClusterHome, Running, STALLS, signal, stalling};
 
 /// Each cell's operation, layout and outcome.
 fn outcomes(run: &Json) -> Vec<String> {
@@ -98,4 +98,15 @@ fn a_write_that_times_out_half_way_through_a_round_leaves_the_data_right() {
         "bench shop.toml --quick --untuned --layout plain --only add_line,again --time-limit 4s --out out";
     project.command_on(&database, bench).succeeds();
     assert_eq!(outcomes(&project.json("out/run.json")), ["add_line plain timed_out", "again plain measured"]);
+}
+
+#[test]
+fn a_throwaway_server_that_dies_ends_the_run_with_a_message() {
+    let (project, home) = (stalling(), ClusterHome::new());
+    let mut running = Running::start(&mut home.command(&project, "bench shop.toml --rows 200k --untuned"));
+    let postmaster = running.until(|| home.postmaster().filter(|_| home.has_tables()));
+    signal(postmaster, Signal::Quit);
+    let message = running.ends_with(3);
+    assert!(message.starts_with("error: ") && message.contains("PostgreSQL"), "{message}");
+    assert!(home.is_empty() && !project.has("reports"));
 }

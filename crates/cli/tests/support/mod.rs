@@ -7,6 +7,8 @@ use std::sync::{Arc, LazyLock};
 use persistbench_model::{Dataset, Scenario, Sizing};
 use persistbench_postgres::{Database, Layout, Mapping, Workspace};
 use persistbench_server::{Options, Server, Source};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions};
 
 /// `PERSISTBENCH_TEST_POSTGRES` takes what `--postgres` takes.
 pub fn source() -> Source {
@@ -34,9 +36,26 @@ pub async fn database() -> Database {
 /// Commits do not wait for the disk, since no test asserts a time.
 pub async fn database_on(server: &Server) -> Database {
     let settings = [("synchronous_commit".into(), "off".into())];
-    Database::open(Arc::new(Workspace::new(server.connect_options(), true, None, &settings).unwrap()))
-        .await
-        .unwrap()
+    let options = match std::env::var("PERSISTBENCH_TEST_LOCALE") {
+        Ok(locale) => collated(server.connect_options(), &locale).await,
+        Err(_) => server.connect_options(),
+    };
+    Database::open(Arc::new(Workspace::new(options, true, None, &settings).unwrap())).await.unwrap()
+}
+
+/// A new database that sorts text by this ICU locale, which takes PostgreSQL 15 or newer.
+async fn collated(options: PgConnectOptions, locale: &str) -> PgConnectOptions {
+    let name = format!("collated_{}", rand::random::<u64>());
+    let create =
+        format!("CREATE DATABASE {name} TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE '{locale}'");
+    sqlx::raw_sql(AssertSqlSafe(create)).execute(&mut options.connect().await.unwrap()).await.unwrap();
+    let options = options.database(&name);
+    let differs = sqlx::query_scalar::<_, bool>("SELECT 'a' < 'B'");
+    assert!(
+        differs.fetch_one(&mut options.connect().await.unwrap()).await.unwrap(),
+        "{locale} sorts as C does"
+    );
+    options
 }
 
 /// A scenario, whose `data.jsonl` holds `data`.

@@ -18,12 +18,12 @@ use self::survey::Survey;
 pub use self::text::read_text;
 use crate::eval::Scope;
 use crate::generate::{Generator, Run};
+use crate::limits::MAX_AGGREGATES;
 use crate::model::{Item, Model, TypeId};
 use crate::problem::{InputError, Problem};
 use crate::scenario::{Scenario, Supply};
 use crate::value::Value;
 
-pub(crate) const MAX_AGGREGATES: u64 = 1_000_000_000;
 /// Small enough to stay in a core's cache while it is encoded.
 const BYTES_PER_BATCH: f64 = 256e3;
 const BATCHES_PER_THREAD: usize = 8;

@@ -11,14 +11,13 @@ use serde::de::IgnoredAny;
 use super::syntax::{self, count_lines};
 use super::text::decoded;
 use crate::json::ReadError;
+use crate::limits::MAX_RECORD_BYTES;
 use crate::problem::{InputError, clip};
 
 const BYTES_PER_READ: usize = 1 << 20;
 const BYTES_PER_WAVE: usize = 4 << 20;
 /// What holding a record costs beside its text.
 const BYTES_PER_RECORD: usize = 48;
-/// PostgreSQL's limit on a jsonb value.
-const MAX_RECORD_BYTES: usize = 256 << 20;
 
 pub struct Record {
     pub line: usize,

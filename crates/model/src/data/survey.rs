@@ -9,9 +9,9 @@ use super::file::DataFile;
 use super::records::Record;
 use crate::eval::for_each_object;
 use crate::generate::Observed;
+use crate::limits::MAX_ID_LENGTH;
 use crate::model::{Model, TypeId};
 use crate::problem::{InputError, clip};
-use crate::scenario::MAX_ID_LENGTH;
 use crate::value::Value;
 
 /// What the files of a scenario hold, gathered while checking them.

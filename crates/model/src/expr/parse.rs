@@ -7,10 +7,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::ExprError;
-
-/// Bounds the depth of the tree too, which is printed and dropped recursively.
-const MAX_TOKENS: usize = 4000;
-const MAX_NESTING: usize = 40;
+use crate::limits::{MAX_NESTING, MAX_TOKENS};
 
 pub(super) const FORMS: &str = "an expression is made of paths, literals, :parameters, = <> < <= > >=, and, or, not, \
     is [not] null, is [not] distinct from, [not] in (…), between, like, ilike, + - *, lower(x), now(), \

@@ -15,6 +15,7 @@ pub(crate) use self::numbering::Observed;
 use self::scalar::Choice;
 pub(crate) use self::spec::{Domain, FieldSpec, Lattice, Options, Pick, Spread};
 use crate::eval::{Evaluator, Scope};
+use crate::limits::MAX_AGGREGATE_BYTES;
 use crate::model::{Item, TypeId};
 use crate::problem::Problem;
 use crate::scenario::{Scenario, Supply};
@@ -22,8 +23,6 @@ use crate::value::Value;
 
 /// Named, unlike `SmallRng`, so that it is the same on every platform.
 pub(crate) type Random = rand::rngs::Xoshiro256PlusPlus;
-
-const MAX_AGGREGATE_BYTES: f64 = 32e6;
 
 /// A seed from two others (the SplitMix64 finaliser).
 pub fn mix(seed: u64, salt: u64) -> u64 {

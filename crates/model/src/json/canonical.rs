@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
+use crate::limits::MAX_JSON_DEPTH;
 use crate::value::parse_decimal;
 
-const MAX_DEPTH: usize = 64;
 const MALFORMED: &str = "well-formed JSON";
 
 /// Sorted keys, no spaces, exact numbers. The error says what would work.
@@ -18,7 +18,7 @@ pub(crate) fn canonical(text: &str) -> Result<String, &'static str> {
 
 // `serde_json::Value` would round numbers through a float, so each level is read raw.
 fn respell(raw: &RawValue, depth: usize, out: &mut String) -> Result<(), &'static str> {
-    if depth > MAX_DEPTH {
+    if depth > MAX_JSON_DEPTH {
         return Err("JSON nested at most 64 deep");
     }
     let text = raw.get();

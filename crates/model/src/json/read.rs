@@ -206,6 +206,9 @@ impl<'de> Visitor<'de> for Reader<'_> {
                 Ok(Some(Value::Null)) if self.checks() => {
                     Error::custom("a list cannot hold null; leave it out")
                 }
+                Ok(Some(_)) if items.len() == crate::limits::MAX_LIST_ITEMS => {
+                    Error::custom("this list is longer than the limit of 1,000,000 items")
+                }
                 Ok(Some(item)) => {
                     items.push(item);
                     continue;

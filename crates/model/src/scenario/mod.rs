@@ -18,15 +18,14 @@ use chrono::{DateTime, Utc};
 use toml::de::DeTable;
 
 use self::node::{Node, Parsed, Table};
-pub(crate) use self::options::MAX_ID_LENGTH;
 use crate::data::{DataFile, read_text};
 use crate::eval::EvalError;
 use crate::generate::FieldSpec;
+use crate::limits::MAX_FILE_BYTES;
 use crate::model::{Model, ScalarType};
 use crate::problem::{InputError, Problem, SourceFile, clip, suggest};
 use crate::workload::{Operation, OwnSql, Scheduler, UniqueRule};
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
 /// sqlparser recurses through a chain of operators with large frames. This holds the longest expression
 /// that we accept, whatever the caller's own stack is, and only what is used takes memory.
 const STACK_BYTES: usize = 128 << 20;

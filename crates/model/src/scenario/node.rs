@@ -87,7 +87,7 @@ impl<'a> Node<'a> {
 
     /// The key, where the user chooses it.
     pub fn name(&self) -> Parsed<&'a str> {
-        if self.key.is_empty() || self.key.len() > 1000 || self.key.contains('\0') {
+        if self.key.is_empty() || self.key.len() > crate::limits::MAX_NAME_BYTES || self.key.contains('\0') {
             return Err(self.key_problem("a name takes 1 to 1,000 bytes, none of them NUL"));
         }
         Ok(self.key)

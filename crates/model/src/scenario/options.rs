@@ -9,6 +9,7 @@ use super::types::{Declaration, default_labels, labels};
 use crate::eval::shift;
 use crate::expr::{Anchor, Expr, Site};
 use crate::generate::{Domain, FieldSpec, Lattice, Options, Pick, Spread};
+use crate::limits::{MAX_COUNT, MAX_ID_LENGTH, MAX_LENGTH};
 use crate::model::{Field, Item, Model, ScalarType, TypeId};
 use crate::time::{DAY, parse_instant, parse_interval};
 
@@ -16,11 +17,6 @@ pub(super) const KEYS: [&str; 13] = [
     "null", "optional", "distinct", "skew", "unique", "ordered", "range", "around", "true", "values",
     "scale", "length", "count",
 ];
-
-const MAX_COUNT: u64 = 100_000;
-const MAX_LENGTH: u64 = 10_000_000;
-/// A b-tree entry must fit in a third of a page, and keys are copied into child tables.
-pub(crate) const MAX_ID_LENGTH: u64 = 500;
 
 pub(super) fn read(
     model: &Model,

@@ -34,6 +34,11 @@ fn index(node: &Node) -> Parsed<String> {
         let why = "an index cannot be built CONCURRENTLY here; leave the word out, the index is the same";
         return Err(pointing(node, statement.tokens[keyword + 1].spelling, why.into()));
     }
+    let mut before_columns = statement.tokens.iter().take_while(|placed| placed.token != Token::LParen);
+    if let Some(period) = before_columns.find(|placed| placed.token == Token::Period) {
+        let why = "an index goes on one of the layout's own tables, which are named without a schema";
+        return Err(pointing(node, period.spelling, why.into()));
+    }
     Ok(statement.text[statement.start()..statement.end()].into())
 }
 

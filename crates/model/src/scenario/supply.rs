@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::Supply;
 use super::node::{Node, Parsed};
-use crate::data::{DataFile, MAX_AGGREGATES};
+use crate::data::DataFile;
+use crate::limits::MAX_AGGREGATES;
 use crate::model::{Field, Item, Model, ScalarType, TypeId};
 use crate::problem::suggest;
 

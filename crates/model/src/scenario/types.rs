@@ -1,13 +1,10 @@
 //! `[aggregates]`, `[entity.*]` and `[value.*]` to a model.
 
 use super::node::{Node, Parsed, Table};
+use crate::limits::{MAX_DEPTH, MAX_FIELDS, MAX_PLACES, MAX_TYPES};
 use crate::model::{Field, Item, Model, ObjectType, Place, PlaceId, ScalarType, TypeId};
 use crate::problem::{Problem, clip, suggest};
 
-const MAX_DEPTH: usize = 16;
-const MAX_PLACES: usize = 1000;
-const MAX_TYPES: usize = 1000;
-const MAX_FIELDS: usize = 1500;
 const DEFAULT_LABELS: [&str; 3] = ["a", "b", "c"];
 
 /// A field's options as written, for reading once the whole model is known.

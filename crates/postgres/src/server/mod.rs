@@ -5,7 +5,10 @@ mod database;
 mod describe;
 mod exchange;
 mod explain;
+mod fitness;
 mod host;
+mod keeper;
+mod leftovers;
 mod line;
 mod load;
 mod prepared;
@@ -15,14 +18,29 @@ mod store;
 mod tunable;
 mod workspace;
 
+use std::time::Duration;
+
 pub use database::Database;
 pub(crate) use exchange::bound_query;
 pub use host::PgHost;
+pub use keeper::Keeper;
+pub use leftovers::{Fate, Leftover, clean};
 pub use load::encode_for_copy;
 use persistbench_store::{Result, StoreError};
 use sqlx::{AssertSqlSafe, Executor, PgConnection};
 pub use store::PgStore;
 pub use workspace::{Invitation, Workspace};
+
+/// How long a server may take over something that needs no work of it.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+fn silence() -> StoreError {
+    StoreError::Outage(format!("PostgreSQL gave no answer for {} s", PATIENCE.as_secs()))
+}
+
+async fn patiently<T>(exchange: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(PATIENCE, exchange).await.unwrap_or_else(|_| Err(silence()))
+}
 
 /// Sorts a driver's error by whose fault it is.
 pub(crate) fn failure(error: sqlx::Error) -> StoreError {
@@ -34,6 +52,10 @@ pub(crate) fn failure(error: sqlx::Error) -> StoreError {
         _ if code == "42704" && message.contains("und-x-icu") => StoreError::Unsupported(
             "Unicode's `lower` needs a server built with ICU, and this one is not".into(),
         ),
+        _ if code == "54000" && message.starts_with("row is too big") => StoreError::Refused(format!(
+            "PostgreSQL refuses a table this wide: {message}; keep part of the model in a `json` field, or \
+             leave the layouts with columns out with --layout"
+        )),
         // Data exceptions, and limits such as the size of a row.
         Some("22" | "54") => {
             StoreError::Refused(format!("PostgreSQL refuses this scenario's data or size: {message}"))

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
 
-use super::{failure, run};
+use super::leftovers::RunName;
+use super::{failure, patiently, run};
 use crate::sql::quoted;
 
 /// So that builds compare, time is work, and commits are durable.
@@ -19,11 +20,20 @@ pub(super) const SESSION_SETTINGS: [(&str, &str); 4] = [
     ("synchronous_commit", "on"),
 ];
 
+/// On a user's server, where a role's defaults could end a long load, and nobody would end a killed run's
+/// statement. Each is set where that version has it.
+const AS_A_GUEST: &str = "
+    SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
+      ('statement_timeout', '0'), ('transaction_timeout', '0'), ('lock_timeout', '2min'),
+      ('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
+      ('default_transaction_isolation', 'read committed'), ('tcp_keepalives_idle', '60'),
+      ('client_connection_check_interval', CASE WHEN version() ~* 'msvc|visual|mingw' THEN '0' ELSE '1s' END)
+    ) wanted (name, value) USING (name)";
+
 pub struct Workspace {
     pub(crate) options: PgConnectOptions,
     schema: String,
-    /// Marks our connections among the server's.
-    application: String,
+    pub(super) run: RunName,
     pub(super) overrides: Vec<(String, String)>,
     /// Whether the whole server is ours, and started with `overrides`.
     pub(crate) throwaway: bool,
@@ -31,9 +41,8 @@ pub struct Workspace {
     pub(super) time_limit: Duration,
     /// On a server of our own: the superuser, and the password of the role that does the work.
     admin: Option<(PgConnectOptions, String)>,
-    ours: AtomicBool,
     /// Keeps workers from reconnecting into a schema that is being dropped.
-    removed: AtomicBool,
+    pub(super) removed: AtomicBool,
 }
 
 /// Lets another process work in a workspace. It holds the password, so it travels through a pipe.
@@ -41,9 +50,26 @@ pub struct Workspace {
 pub struct Invitation {
     url: String,
     schema: String,
-    application: String,
+    run: RunName,
     overrides: Vec<(String, String)>,
     throwaway: bool,
+}
+
+/// The driver's own URL leaves out `options`, escapes no names, and puts `file: ` before a certificate's path.
+fn whole_url(options: &PgConnectOptions) -> String {
+    let mut url = options.clone().host("host").username("user").database("database").to_url_lossy();
+    let own: Vec<_> = url.query_pairs().into_owned().collect();
+    let names = [
+        ("host", options.get_socket().is_none().then(|| options.get_host())),
+        ("user", Some(options.get_username())),
+        ("dbname", options.get_database().or(Some(options.get_username()))),
+        ("options", options.get_options()),
+    ];
+    url.query_pairs_mut()
+        .clear()
+        .extend_pairs(names.into_iter().filter_map(|(name, value)| Some((name, value?))))
+        .extend_pairs(own.iter().map(|(name, value)| (name, value.strip_prefix("file: ").unwrap_or(value))));
+    url.into()
 }
 
 impl Workspace {
@@ -54,7 +80,8 @@ impl Workspace {
         schema: Option<&str>,
         overrides: &[(String, String)],
     ) -> Result<Workspace> {
-        let application = format!("persistbench_{:016x}", rand::random::<u64>());
+        let run = RunName::random();
+        let application = run.to_string();
         let name = schema.unwrap_or(&application).to_string();
         if name.is_empty()
             || name.len() > 63
@@ -77,18 +104,15 @@ impl Workspace {
             Some((_, password)) => options.username(&application).password(password),
             None => options,
         };
-        // At start-up rather than by SET: a pooler that could hand our statements to a session with
-        // another search path refuses the connection instead.
-        let options = options.application_name(&application).options([("search_path", quoted(&name))]);
+        let options = options.application_name(&application);
         Ok(Workspace {
             options: options.statement_cache_capacity(4096).disable_statement_logging(),
             schema: name,
-            application,
+            run,
             overrides: overrides.to_vec(),
             throwaway,
             time_limit: DEFAULT_TIME_LIMIT,
             admin,
-            ours: AtomicBool::new(schema.is_none()),
             removed: AtomicBool::new(false),
         })
     }
@@ -98,12 +122,10 @@ impl Workspace {
     }
 
     pub fn invitation(&self) -> Invitation {
-        let mut url = self.options.to_url_lossy();
-        url.query_pairs_mut().extend_pairs(self.options.get_options().map(|options| ("options", options)));
         Invitation {
-            url: url.into(),
+            url: whole_url(&self.options),
             schema: self.schema.clone(),
-            application: self.application.clone(),
+            run: self.run,
             overrides: self.overrides.clone(),
             throwaway: self.throwaway,
         }
@@ -111,19 +133,21 @@ impl Workspace {
 
     /// The same schema, which stays its owner's to remove.
     pub fn joined(invitation: Invitation) -> Result<Workspace> {
-        let Invitation { url, schema, application, overrides, throwaway } = invitation;
+        let Invitation { url, schema, run, overrides, throwaway } = invitation;
         let options: PgConnectOptions = url
             .parse()
             .map_err(|_| StoreError::Failed("cannot pass this server's address to a worker".into()))?;
         Ok(Workspace {
-            options: options.application_name(&application).disable_statement_logging(),
+            options: options
+                .application_name(&run.to_string())
+                .extra_float_digits(None)
+                .disable_statement_logging(),
             schema,
-            application,
+            run,
             overrides,
             throwaway,
             time_limit: DEFAULT_TIME_LIMIT,
             admin: None,
-            ours: AtomicBool::new(false),
             removed: AtomicBool::new(false),
         })
     }
@@ -133,17 +157,27 @@ impl Workspace {
     }
 
     pub async fn connect(&self) -> Result<PgConnection> {
+        let connection = patiently(self.open_session()).await?;
+        // Only now, with the run's lock held, can the schema not be dropped behind this connection's back.
         if self.removed.load(Ordering::SeqCst) {
             return Err(StoreError::Failed("the run has ended".into()));
         }
+        Ok(connection)
+    }
+
+    async fn open_session(&self) -> Result<PgConnection> {
         let mut connection = self.options.connect().await.map_err(failure)?;
+        if !self.throwaway {
+            run(&mut connection, format!("{AS_A_GUEST}; {}", self.run.sign_of_life())).await?;
+        }
         let is_session_default =
             |name: &str| SESSION_SETTINGS.iter().any(|(known, _)| known.eq_ignore_ascii_case(name));
         let overrides = self.overrides.iter().filter(|(name, _)| !self.throwaway || is_session_default(name));
         let overrides = overrides.map(|(name, value)| (name.as_str(), value.as_str()));
         // Our statements depend on these, whatever was asked for.
         let schema = quoted(&self.schema);
-        let fixed = [("standard_conforming_strings", "on"), ("search_path", &schema)];
+        let fixed =
+            [("standard_conforming_strings", "on"), ("extra_float_digits", "2"), ("search_path", &schema)];
         for (name, value) in SESSION_SETTINGS.into_iter().chain(overrides).chain(fixed) {
             let set = sqlx::query("SELECT set_config($1, $2, false)")
                 .bind(name)
@@ -160,9 +194,14 @@ impl Workspace {
         Ok(connection)
     }
 
+    /// Only of a server of our own.
+    pub(super) fn superuser(&self) -> Option<&PgConnectOptions> {
+        self.admin.as_ref().map(|(admin, _)| admin)
+    }
+
     /// False, and nothing done, unless the server is ours.
     pub(crate) async fn as_superuser(&self, sql: &str) -> Result<bool> {
-        let Some((admin, _)) = &self.admin else { return Ok(false) };
+        let Some(admin) = self.superuser() else { return Ok(false) };
         let mut connection = admin.connect().await.map_err(failure)?;
         run(&mut connection, sql).await?;
         sqlx::Connection::close(connection).await.map_err(failure)?;
@@ -172,9 +211,8 @@ impl Workspace {
     /// Gives a connection to the new schema. Never takes over one that exists.
     pub(super) async fn create(&self) -> Result<PgConnection> {
         if let Some((_, password)) = &self.admin {
-            let (role, schema) = (quoted(&self.application), quoted(&self.schema));
+            let (role, schema) = (quoted(&self.run.to_string()), quoted(&self.schema));
             self.as_superuser(&format!("CREATE ROLE {role} LOGIN PASSWORD '{password}' IN ROLE pg_read_all_settings; CREATE SCHEMA {schema} AUTHORIZATION {role}")).await?;
-            self.ours.store(true, Ordering::SeqCst);
             return self.connect().await;
         }
         let mut connection = self.connect().await?;
@@ -186,20 +224,26 @@ impl Workspace {
                 quoted(&self.schema)
             )));
         }
-        run(&mut connection, format!("CREATE SCHEMA {}", quoted(&self.schema))).await?;
-        self.ours.store(true, Ordering::SeqCst);
+        let (schema, mark) = (quoted(&self.schema), self.run.mark_for(&self.schema));
+        run(&mut connection, format!("CREATE SCHEMA {schema}; COMMENT ON SCHEMA {schema} IS '{mark}'"))
+            .await?;
         Ok(connection)
     }
+}
 
-    /// Ends our other connections, whatever they are doing, and drops the schema if we made it.
-    pub async fn remove(&self) -> Result<()> {
-        if !self.ours.load(Ordering::SeqCst) {
-            return Ok(());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_gets_the_same_address_whatever_its_names() {
+        let own =
+            PgConnectOptions::new_without_pgpass().username("me@x/y#").database("a?b%20").password("p@/%41");
+        for own in [own.clone().host("[::1]").ssl_root_cert("/a b/ca.crt"), own.socket("/run/a b")] {
+            let passed: PgConnectOptions = whole_url(&own).parse().expect("a URL");
+            assert_eq!(passed.get_socket(), own.get_socket());
+            assert_eq!((passed.get_username(), passed.get_database()), ("me@x/y#", Some("a?b%20")));
+            assert_eq!(whole_url(&passed), whole_url(&own));
         }
-        self.removed.store(true, Ordering::SeqCst);
-        let mut connection = self.options.connect().await.map_err(failure)?;
-        let others = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND pid <> pg_backend_pid()";
-        sqlx::query(others).bind(&self.application).execute(&mut connection).await.map_err(failure)?;
-        run(&mut connection, format!("DROP SCHEMA IF EXISTS {} CASCADE", quoted(&self.schema))).await
     }
 }

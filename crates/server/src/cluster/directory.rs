@@ -16,6 +16,8 @@ const DATA: &str = "data";
 const PASSWORD: &str = "password";
 const LOG: &str = "server.log";
 
+const EMPTY_CLUSTER_BYTES: u128 = 64 << 20;
+
 /// A socket's path may have 103 bytes on macOS and 107 on Linux.
 const LONGEST_SOCKET_DIR: usize = 103 - "/.s.PGSQL.5432".len();
 
@@ -30,7 +32,7 @@ pub(super) struct Directory {
 
 impl Directory {
     pub fn create(account: &Account, password: &str) -> Result<Self, ServerError> {
-        let mut parents = vec![env::temp_dir(), PathBuf::from("/var/tmp"), PathBuf::from("/tmp")];
+        let mut parents = parents();
         // In memory fsync is free, and writes would look better than they are.
         parents.sort_by_key(|parent| is_in_memory(parent));
 
@@ -73,6 +75,29 @@ impl Directory {
         self.sockets.as_ref().unwrap_or(&self.root).path()
     }
 
+    /// Refuses data that would fill the disk, which other programs need too.
+    pub fn check_room(&self, data_bytes: u64) -> Result<(), ServerError> {
+        let free = self.free_bytes().map_err(ServerError::io("find the free room on the disk"))?;
+        // The log holds everything once more, since no checkpoint lets go of it.
+        let needed = EMPTY_CLUSTER_BYTES + 2 * u128::from(data_bytes);
+        if needed <= free {
+            return Ok(());
+        }
+        let parent = self.path().parent().unwrap_or(self.path()).into();
+        Err(ServerError::NoRoom { parent, needed_mb: needed / 1_000_000, free_mb: free / 1_000_000 })
+    }
+
+    fn free_bytes(&self) -> io::Result<u128> {
+        let disk = nix::sys::statvfs::fstatvfs(&self.log)?;
+        Ok(u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()))
+    }
+
+    /// The log may have had no room to say so, and a server that ended has given its room back.
+    pub fn ran_out_of_room(&self) -> bool {
+        self.read_log().contains("No space left on device")
+            || self.free_bytes().is_ok_and(|free| free < 1 << 20)
+    }
+
     pub fn is_in_memory(&self) -> bool {
         self.path().parent().is_some_and(is_in_memory)
     }
@@ -104,6 +129,10 @@ impl Directory {
     }
 }
 
+fn parents() -> [PathBuf; 3] {
+    [env::temp_dir(), "/var/tmp".into(), "/tmp".into()]
+}
+
 fn private_dir_in(parent: &Path) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
 }
@@ -113,20 +142,25 @@ fn suits_a_socket(dir: &Path) -> bool {
     dir.to_str().is_some_and(|dir| dir.len() <= LONGEST_SOCKET_DIR && !dir.contains([',', '"']))
 }
 
-/// Clears the clusters whose janitor died with them, as in a power cut. Failing is no reason not to start.
-fn remove_abandoned(parent: &Path, account: &Account) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+/// Clears the clusters whose janitor died with them, as in a power cut, and gives their directories.
+pub fn remove_abandoned_clusters() -> Result<Vec<PathBuf>, ServerError> {
+    let account = Account::choose()?;
+    Ok(parents().iter().flat_map(|parent| remove_abandoned(parent, &account)).collect())
+}
+
+/// Failing is no reason not to start.
+fn remove_abandoned(parent: &Path, account: &Account) -> Vec<PathBuf> {
+    let is_abandoned = |entry: &fs::DirEntry| {
         let dir = entry.path();
-        let is_abandoned = entry.file_name().to_string_lossy().starts_with(PREFIX)
+        entry.file_name().to_string_lossy().starts_with(PREFIX)
             && entry.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == account.uid())
             // Without data it may be so new that its lock is yet to be taken.
             && dir.join(DATA).is_dir()
             && dir.join(LOG).is_file()
-            && File::open(dir.join(LOG)).is_ok_and(|log| log.try_lock().is_ok());
-        if is_abandoned {
-            let _ = fs::remove_dir_all(dir);
-        }
-    }
+            && File::open(dir.join(LOG)).is_ok_and(|log| log.try_lock().is_ok())
+    };
+    let abandoned = fs::read_dir(parent).into_iter().flatten().flatten().filter(is_abandoned);
+    abandoned.map(|entry| entry.path()).filter(|dir| fs::remove_dir_all(dir).is_ok()).collect()
 }
 
 #[cfg(target_os = "linux")]

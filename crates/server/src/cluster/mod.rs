@@ -9,6 +9,7 @@ use sqlx::postgres::PgConnectOptions;
 use sysinfo::System;
 
 use self::directory::Directory;
+pub use self::directory::remove_abandoned_clusters;
 use self::supervisor::Supervisor;
 use crate::account::Account;
 use crate::binaries::Binaries;
@@ -33,6 +34,7 @@ impl Cluster {
         let password = connect::random_password();
         let arguments = settings::arguments(options, memory_bytes());
         let directory = Directory::create(&account, &password)?;
+        directory.check_room(options.data_bytes)?;
         let supervisor = Supervisor::spawn(&account, &binaries.dir, &directory, &arguments)
             .map_err(ServerError::io("start the throwaway cluster"))?;
         let login = connect::throwaway_login(&password).socket(directory.socket_dir());
@@ -51,6 +53,10 @@ impl Cluster {
             ""
         };
         format!("a throwaway cluster from {how} binaries, over a Unix socket{caveat}")
+    }
+
+    pub fn ran_out_of_room(&self) -> bool {
+        self.directory.ran_out_of_room()
     }
 
     pub fn bin_dir(&self) -> &Path {

@@ -11,13 +11,10 @@ use self::literals::{boolean_node, is_string, number, number_node, takes_any_typ
 use super::operators::{arithmetic_type, storable};
 use super::parse::FORMS;
 use super::{ArithmeticOp, CompareOp, Expr, ExprError, ExprKind, Path, Site, Type};
+use crate::limits::{MAX_STEP_DEPTH, MAX_STEPS};
 use crate::model::{Model, ScalarType};
 use crate::problem::clip;
 use crate::value::Value;
-
-const MAX_DEPTH: usize = 64;
-/// `in` and `between` repeat their subject, so nesting them multiplies the size of an expression.
-const MAX_STEPS: usize = 20_000;
 
 type Checked = Result<Expr, ExprError>;
 
@@ -66,14 +63,14 @@ impl<'a> Checker<'a> {
     }
 
     pub fn check(&mut self, node: &ast::Expr, hint: Option<Type>) -> Checked {
-        if self.depth == MAX_DEPTH {
+        if self.depth == MAX_STEP_DEPTH {
             return Err(ExprError::new(
                 "this expression has more than the limit of 64 steps inside one another",
             ));
         }
         if self.steps == MAX_STEPS {
             return Err(ExprError::new(
-                "this expression is too large once `in` and `between` are spelled out",
+                "this expression is past the limit of 20,000 steps once `in` and `between` are spelled out",
             ));
         }
         self.steps += 1;
