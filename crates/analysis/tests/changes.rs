@@ -64,6 +64,20 @@ fn one_dear_write_is_chance_and_one_dear_query_is_not() {
 }
 
 #[test]
+fn another_draw_may_differ_as_much_as_the_executions_of_one_run_do() {
+    let old = counted(OperationKind::Query, &[10, 50, 20, 90, 30, 40]);
+    let redrawn = |buffers: &[u64]| {
+        let mut run = counted(OperationKind::Query, buffers);
+        run.operations[0].definition = "reworded".into();
+        run
+    };
+    let dearer = [90, 40, 80, 30, 70, 50];
+    assert_eq!(judged(&old, &counted(OperationKind::Query, &dearer)), [None]);
+    assert_eq!(judged(&old, &redrawn(&dearer)), []);
+    assert_eq!(judged(&old, &redrawn(&dearer.map(|buffers| 3 * buffers))), [None]);
+}
+
+#[test]
 fn a_run_saved_with_only_its_means_is_judged_by_them() {
     let mut old = counted(OperationKind::Query, &[100]);
     measurement(&mut old, "work", "plain+").counted.clear();

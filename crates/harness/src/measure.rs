@@ -16,6 +16,7 @@ use crate::play::{Referee, Stop};
 /// PostgreSQL plans five executions afresh before it considers keeping a plan.
 pub(crate) const WARM_UPS: usize = 7;
 const COUNTED_WHEN_SLOW: usize = 2;
+const COUNTING_SLOW_WRITES: Duration = Duration::from_millis(150);
 
 /// One store's way through an operation.
 struct Lane<'a> {
@@ -189,6 +190,9 @@ impl Lane<'_> {
         let varies = !self.referee.operation.parameters.is_empty();
         let most = if !effort.is_slow(self.pilot) {
             hand.len()
+        } else if self.referee.operation.as_query().is_none() {
+            // A slow disk makes every write slow, and the WAL of one or two says little.
+            (COUNTING_SLOW_WRITES.div_duration_f64(self.pilot) as usize).max(COUNTED_WHEN_SLOW)
         } else if varies {
             COUNTED_WHEN_SLOW
         } else {

@@ -79,10 +79,13 @@ fn setbacks<'a, 'p>(
     named(rows.filter(|(_, setbacks)| !setbacks.is_empty()).collect())
         .words(header, |(_, setbacks)| setbacks.iter().map(|setback| harm(&setback.harm)).join("; "))
         .words("Why", |(_, setbacks)| {
-            setbacks.first()?.excuse.map(|excuse| match excuse {
-                Excuse::OtherChoice => "the search for indexes chose differently".into(),
-                Excuse::TimeAlone => "only the time changed".into(),
-            })
+            let reasons =
+                setbacks.iter().filter_map(|setback| setback.excuse).dedup().map(|excuse| match excuse {
+                    Excuse::OtherChoice => "the search for indexes chose differently",
+                    Excuse::TimeAlone => "only the time changed",
+                    Excuse::ScansLess => "an index replaced a scan",
+                });
+            Some(reasons.collect_vec().join("; ")).filter(|reasons| !reasons.is_empty())
         })
 }
 

@@ -18,12 +18,19 @@ pub(super) fn lost<'a>(old: Side<'_, 'a>, new: Side<'_, 'a>) -> Vec<&'a str> {
     let dropped = unused.iter().any(|name| old.has_index(name) && !new.has_index(name));
     let more_rows = rows_scanned(is) - rows_scanned(was);
     let pays = if full_scans(is) > full_scans(was) {
-        dropped || more_rows > SMALL_SCAN_ROWS
+        // Where a scan touches about as many pages as the probes did, the planner may rightly take either.
+        dropped || (more_rows > SMALL_SCAN_ROWS && is.buffers > 1.5 * was.buffers)
     } else {
         // It may walk all of another index instead.
         is.indexes_used.is_empty() || more_rows > SMALL_SCAN_ROWS.max(4.0 * rows_scanned(was))
     };
     if pays { unused } else { vec![] }
+}
+
+/// Whether the new plan gave up a full scan, and saves more rows by it than it adds pages.
+pub(super) fn replaced_a_scan(old: Side, new: Side) -> bool {
+    let (was, is) = (old.measurement, new.measurement);
+    full_scans(is) < full_scans(was) && rows_scanned(was) - rows_scanned(is) > is.buffers - was.buffers
 }
 
 /// The forms of a layout have the same keys, behind different prefixes.

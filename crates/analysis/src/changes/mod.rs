@@ -7,7 +7,7 @@ mod counts;
 mod indexes;
 mod search;
 
-use persistbench_record::{Cell, LayoutKey, Measurement, Operation, Outcome, Run};
+use persistbench_record::{Cell, LayoutKey, Measurement, Operation, Outcome, Run, Setting};
 
 pub use self::counts::{Count, Rise};
 use self::search::Searches;
@@ -91,6 +91,8 @@ pub enum Excuse {
     OtherChoice,
     /// The statement, its work and its budget are as they were.
     TimeAlone,
+    /// Index probes touch more buffers than the scan that they replaced, and far fewer rows.
+    ScansLess,
 }
 
 /// One run's part of a pair.
@@ -210,12 +212,13 @@ fn between_measurements<'a>(
     let lost = indexes::lost(old, new);
     if !lost.is_empty() {
         // On another server it may be the planner that will not have the index.
-        let [was, is] = [old, new].map(|side| &side.view.run.environment.server);
-        let same_planner = was.version == is.version && was.settings == is.settings;
+        let same_planner = planner(old.view.run) == planner(new.view.run);
         setbacks.push(Setback { harm: Harm::LostIndexes(lost), excuse: excuse.filter(|_| same_planner) });
     }
     for (count, threshold) in [(Count::Buffers, thresholds.buffers), (Count::Wal, thresholds.wal)] {
-        let rise = count.rise(new.operation.kind, old.measurement, new.measurement);
+        let rise = count.rise(old, new);
+        let scans_less = count == Count::Buffers && indexes::replaced_a_scan(old, new);
+        let excuse = excuse.or(scans_less.then_some(Excuse::ScansLess));
         setbacks.extend(
             rise.filter(|rise| rise.exceeds(threshold))
                 .map(|rise| Setback { harm: Harm::Grew(count, rise), excuse }),
@@ -238,6 +241,12 @@ fn between_measurements<'a>(
     setbacks
 }
 
+/// The size of the cache follows that of the data, and no plan depends on it.
+fn planner(run: &Run) -> (&str, Vec<&Setting>) {
+    let server = &run.environment.server;
+    (&server.version, server.settings.iter().filter(|setting| setting.name != "shared_buffers").collect())
+}
+
 /// One that the new run clearly misses, and that the old run did not.
 fn broken_budget(old: Side, new: Side) -> Option<(f64, BudgetCheck)> {
     let missed = |side: Side| {
@@ -248,7 +257,7 @@ fn broken_budget(old: Side, new: Side) -> Option<(f64, BudgetCheck)> {
 }
 
 fn does_the_same_work(old: Side, new: Side) -> bool {
-    let buffers = Count::Buffers.rise(new.operation.kind, old.measurement, new.measurement);
+    let buffers = Count::Buffers.rise(old, new);
     old.sql().eq(new.sql()) && !buffers.is_some_and(|rise| rise.exceeds(0.05))
 }
 

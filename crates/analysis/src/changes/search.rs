@@ -6,6 +6,7 @@ use itertools::Itertools;
 use persistbench_record::{LayoutRecord, Operation, OperationKind, Tuning};
 
 use super::Side;
+use super::counts::stray_rows;
 
 struct Search<'v, 'a> {
     side: Side<'v, 'a>,
@@ -34,8 +35,9 @@ impl<'v, 'a> Searches<'v, 'a> {
 
     pub fn explain_a_difference(&self) -> bool {
         let (old, new) = (self.old.side, self.new.side);
-        let same_question = asked(old.operation) == asked(new.operation)
-            && old.measurement.rows_returned == new.measurement.rows_returned;
+        let [was, is] = [old, new].map(|side| side.measurement.rows_returned);
+        let same_question =
+            asked(old.operation) == asked(new.operation) && (is - was).abs() <= stray_rows(was.max(is));
         same_question && self.chose_differently() && self.had_the_same_choice()
     }
 
@@ -53,7 +55,7 @@ impl<'v, 'a> Searches<'v, 'a> {
         differs || old.side.sql().ne(new.side.sql())
     }
 
-    /// The tables and the workload are the same, or else each search tried whatever only the other kept.
+    /// The workload and the places of its types are the same, or else each search tried whatever only the other kept.
     fn had_the_same_choice(&self) -> bool {
         let (old, new) = (&self.old, &self.new);
         let workload =
@@ -62,8 +64,12 @@ impl<'v, 'a> Searches<'v, 'a> {
             let tried = other.tried();
             kept.built().intersection(&kept.tried()).all(|statement| tried.contains(statement))
         };
-        let same_tables = old.built().difference(&old.tried()).eq(new.built().difference(&new.tried()));
-        (same_tables && workload(old) == workload(new)) || (weighed(old, new) && weighed(new, old))
+        let places = |search: &Search<'v, 'a>| {
+            let types = search.side.view.trial.into_iter().flat_map(|trial| &trial.data.types);
+            types.flat_map(|ty| &ty.places).collect::<BTreeSet<_>>()
+        };
+        (places(old) == places(new) && workload(old) == workload(new))
+            || (weighed(old, new) && weighed(new, old))
     }
 }
 

@@ -83,6 +83,14 @@ fn two_runs_of_one_scenario_pass() {
 }
 
 #[test]
+fn a_harmless_field_and_write_pass_although_they_draw_everything_again() {
+    let grown = SHOP
+        .replace("[entity.Order]", "[entity.Order]\ngift = 'bool'")
+        .replace("[write.pay]", "[write.import]\ninsert = 'Order'\n[write.pay]");
+    assert_all_pass(&[bench(&grown, LAYOUTS), BASE.clone()]);
+}
+
+#[test]
 #[ignore = "slow: just test-compare"]
 fn any_two_of_eleven_runs_on_every_layout_pass() {
     assert_all_pass(&(0..11).map(|_| bench(SHOP, "")).collect_vec());
