@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use persistbench_model::eval::{self, Answer, EvalError, Evaluator, Matcher, Novelty, Row};
+use persistbench_model::eval::{self, Answer, EvalError, Matcher, Novelty, Row};
 use persistbench_model::{Action, Arguments, Batch, Change, Dataset, Operation, Value, Write};
 use persistbench_store::AggregateKey;
 
@@ -111,9 +111,7 @@ impl<'a> Drawn<'a> {
     }
 
     pub fn matcher<'m>(&'m self, dataset: &'m Dataset) -> Option<Matcher<'m>> {
-        self.operation
-            .selection()
-            .map(|(entity, filter)| Matcher::new(dataset.model(), entity, filter, &self.distinct))
+        Matcher::of(dataset, self.operation, &self.distinct)
     }
 
     fn nothing(&self, execution: usize) -> Found<'a> {
@@ -124,12 +122,7 @@ impl<'a> Drawn<'a> {
         (0..self.distinct.len()).map(|execution| self.nothing(execution)).collect()
     }
 
-    pub fn find(
-        &self,
-        dataset: &Dataset,
-        matcher: &Matcher,
-        batch: &Batch,
-    ) -> Result<HashMap<usize, Found<'a>>, EvalError> {
+    pub fn find(&self, matcher: &Matcher, batch: &Batch) -> Result<HashMap<usize, Found<'a>>, EvalError> {
         let kept = self.kept.load(Ordering::Relaxed);
         let mut found = HashMap::new();
         for value in &batch.values {
@@ -138,9 +131,7 @@ impl<'a> Drawn<'a> {
                     return Ok(());
                 }
                 match found.entry(execution).or_insert_with(|| self.nothing(execution)) {
-                    Found::Answer(answer) => {
-                        answer.add(&Evaluator::new(dataset.model(), &self.distinct[execution]), instance)?
-                    }
+                    Found::Answer(answer) => answer.add(&matcher.evaluator(execution), instance)?,
                     Found::Aggregates(aggregates)
                         if aggregates.last().is_some_and(|(_, last)| last.id() == value.id()) => {}
                     Found::Aggregates(aggregates) => aggregates.push((batch.aggregate, value.clone())),

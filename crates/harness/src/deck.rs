@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use persistbench_model::eval::Matcher;
-use persistbench_model::{Model, Operation};
+use persistbench_model::{Expr, Model, Operation};
 use persistbench_store::AggregateKey;
 
 use crate::cases::{Case, Cases};
@@ -32,6 +32,10 @@ impl<'a> Hand<'a> {
         let Some((entity, filter)) = operation.selection().filter(|_| !self.touched.is_empty()) else {
             return false;
         };
+        // What it reads across a reference is not held here, so only the rest of the condition is tested.
+        let own = filter.into_iter().flat_map(Expr::conjuncts).filter(|part| !part.crosses_a_reference());
+        let own = Expr::all(own.cloned().collect());
+        let filter = own.as_ref();
         let matcher = Matcher::new(model, entity, filter, std::slice::from_ref(&case.arguments));
         self.cases.iter().flat_map(|earlier| &earlier.touched).any(|touched| {
             let mut matches = false;

@@ -52,7 +52,10 @@ impl Tally {
             let (id, ty) = (TypeId(index), &model.types[index]);
             let fields = ty.fields.iter().zip(tallies).map(|(field, tally)| FieldProfile {
                 name: field.name.clone(),
-                type_name: model.type_name(field.item, field.list),
+                type_name: match field.refers_to {
+                    Some(target) => format!("ref to {}", model.type_name(Item::Object(target), field.list)),
+                    None => model.type_name(field.item, field.list),
+                },
                 null_share: field
                     .optional
                     .then(|| (instances - tally.present) as f64 / (*instances).max(1) as f64),
@@ -77,7 +80,14 @@ impl Tally {
             }
         };
         DataProfile {
-            types: self.0.iter().enumerate().map(of_type).filter(|ty| !ty.places.is_empty()).collect(),
+            types: self
+                .0
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| !model.types[*index].map_entry)
+                .map(of_type)
+                .filter(|ty| !ty.places.is_empty())
+                .collect(),
         }
     }
 }

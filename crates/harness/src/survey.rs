@@ -66,7 +66,7 @@ impl Survey {
             |batch| {
                 matchers
                     .iter()
-                    .map(|(index, matcher)| (*index, drawn[*index].find(dataset, matcher, &batch)))
+                    .map(|(index, matcher)| (*index, drawn[*index].find(matcher, &batch)))
                     .collect_vec()
             },
             |parts| {

@@ -8,6 +8,13 @@ use persistbench_store::Stored;
 /// A sum of floats depends on the order in which they were added.
 const SUM_TOLERANCE: f64 = 1e-7;
 
+/// Stores divide exact numbers to 16 digits or more.
+const QUOTIENT_TOLERANCE: f64 = 1e-14;
+
+fn is_near(a: f64, b: f64, tolerance: f64) -> bool {
+    a == b || (a - b).abs() <= tolerance * a.abs().max(b.abs()).max(1e-3)
+}
+
 fn first_difference<T>(
     expected: &[T],
     actual: &[T],
@@ -42,8 +49,14 @@ pub(crate) fn rows(
         let cells = query.columns.iter().zip(a.iter().zip(b));
         a.len() == b.len()
             && cells.into_iter().all(|(column, cells)| match (&column.expr.kind, cells) {
-                (ExprKind::Aggregate(AggregateFn::Sum, _), (Value::Float(a), Value::Float(b))) => {
-                    (a - b).abs() <= SUM_TOLERANCE * a.abs().max(b.abs()).max(1e-3)
+                (
+                    ExprKind::Aggregate(AggregateFn::Sum | AggregateFn::Avg, _),
+                    (Value::Float(a), Value::Float(b)),
+                ) => is_near(*a, *b, SUM_TOLERANCE),
+                (ExprKind::Aggregate(AggregateFn::Avg, _), (a, b))
+                    if let Some((a, b)) = a.as_f64().zip(b.as_f64()) =>
+                {
+                    is_near(a, b, QUOTIENT_TOLERANCE)
                 }
                 (_, (a, b)) => a == b,
             })

@@ -58,7 +58,7 @@ impl<'a> Rules<'a> {
     /// Those of an aggregate of type `ty`, or of one watched entity that reads nothing above itself.
     pub fn agendas(&self, ty: TypeId, value: &Value, now: Micros) -> Result<Vec<Agenda>> {
         let now = DateTime::from_timestamp_micros(now).unwrap_or_default();
-        let evaluator = Evaluator { model: self.model, values: &[], now };
+        let evaluator = Evaluator::at(self.model, now);
         let mut agendas = Vec::new();
         let mut visit = |scope: &Scope| self.agenda(&evaluator, scope).map(|agenda| agendas.extend(agenda));
         match self.model.aggregate_index(ty) {

@@ -9,6 +9,7 @@ pub mod draw;
 pub mod eval;
 mod expr;
 mod generate;
+mod hybrid;
 pub mod json;
 mod limits;
 mod model;
@@ -18,9 +19,12 @@ pub mod time;
 mod value;
 mod workload;
 
-pub use data::{Batch, Dataset, Pointer, Record, Records, Sizing, read_text};
-pub use expr::{AggregateFn, Anchor, ArithmeticOp, CompareOp, Expr, ExprKind, Path, Type};
+pub use data::{Batch, Dataset, Pointer, Record, Records, Referents, Sizing, read_text};
+pub use expr::{
+    AggregateFn, Anchor, ArithmeticOp, CompareOp, Crossing, Expr, ExprKind, Path, TimeUnit, Type,
+};
 pub use generate::mix;
+pub use hybrid::{Hybrid, Override, Storage};
 pub use model::{Field, Item, Model, ObjectType, Place, PlaceId, ScalarType, TypeId};
 pub use problem::{InputError, suggest};
 pub use scenario::Scenario;

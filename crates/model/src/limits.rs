@@ -24,6 +24,10 @@ pub const MAX_LIST_ITEMS: usize = 1_000_000;
 pub const MAX_LENGTH: u64 = 10_000_000;
 /// A b-tree entry must fit in a third of a page, and keys are copied into child tables.
 pub const MAX_ID_LENGTH: u64 = 500;
+/// Of a map. It is part of a table's primary key.
+pub const MAX_KEY_BYTES: usize = 500;
+/// That a generated map draws from.
+pub const MAX_KEYS: u64 = 100_000;
 /// On either side of the point.
 pub const MAX_DECIMAL_DIGITS: i64 = 1000;
 pub const MAX_JSON_DEPTH: usize = 64;

@@ -69,6 +69,8 @@ pub struct Field {
     pub optional: bool,
     /// An enum's labels, where the scenario lists them.
     pub labels: Vec<String>,
+    /// The aggregate type whose id it holds.
+    pub refers_to: Option<TypeId>,
 }
 
 #[derive(Debug, Clone)]
@@ -76,10 +78,16 @@ pub struct ObjectType {
     pub name: String,
     /// An entity's first field is its id.
     pub entity: bool,
+    /// A map is a list of these, each a key and a value, sorted by key.
+    pub map_entry: bool,
     pub fields: Vec<Field>,
 }
 
 impl ObjectType {
+    /// The fields of a map's entry.
+    pub const KEY: usize = 0;
+    pub const VALUE: usize = 1;
+
     pub fn field_index(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name)
     }
@@ -175,10 +183,16 @@ impl Model {
     /// As a scenario spells it, such as `Parcel[]`.
     pub fn type_name(&self, item: Item, list: bool) -> String {
         let name = match item {
+            _ if self.is_map(item) => return "map".into(),
             Item::Scalar(scalar) => scalar.name(),
             Item::Object(ty) => &self[ty].name,
         };
         format!("{name}{}", if list { "[]" } else { "" })
+    }
+
+    /// Whether a field with this item is a map.
+    pub fn is_map(&self, item: Item) -> bool {
+        matches!(item, Item::Object(ty) if self[ty].map_entry)
     }
 
     pub fn id_type(&self, entity: TypeId) -> ScalarType {

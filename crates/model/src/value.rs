@@ -82,6 +82,29 @@ impl Value {
         self.parts().first().unwrap_or(&Value::Null)
     }
 
+    /// Where among a map's entries a key is, or would go.
+    fn entry_index(entries: &[Value], key: &str) -> Result<usize, usize> {
+        entries.binary_search_by(|entry| match entry.id() {
+            Value::Text(own) => own.as_str().cmp(key),
+            _ => Ordering::Less,
+        })
+    }
+
+    /// A map's value for a key.
+    pub fn entry(&self, key: &str) -> &Value {
+        let found = Value::entry_index(self.parts(), key).ok();
+        found.and_then(|index| self.parts()[index].parts().last()).unwrap_or(&Value::Null)
+    }
+
+    /// Gives a map's key this value. Null takes the key out.
+    pub fn set_entry(&mut self, key: &str, value: Value) {
+        let Value::List(entries) = self else { return };
+        let index = Value::entry_index(entries, key).inspect(|index| drop(entries.remove(*index)));
+        if !value.is_null() {
+            entries.insert(index.unwrap_or_else(|free| free), Value::Object(vec![Value::text(key), value]));
+        }
+    }
+
     /// Reads a scalar from the way people write it. The error says what would work.
     pub fn parse(text: &str, ty: ScalarType) -> Result<Value, &'static str> {
         match ty {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use crate::expr::{Expr, Path};
-use crate::model::{ScalarType, TypeId};
+use crate::model::{Item, ScalarType, TypeId};
 use crate::value::Value;
 
 #[derive(Debug, Clone)]
@@ -19,8 +19,16 @@ pub struct Operation {
     pub budget: Option<Duration>,
     pub instead_of: Option<String>,
     pub parameters: Vec<Parameter>,
+    pub pick: Option<Favouring>,
     pub action: Action,
     pub(crate) span: std::ops::Range<usize>,
+}
+
+/// Which instances parameters are mostly drawn from: the nth in this order has the weight n^-skew.
+#[derive(Debug, Clone)]
+pub struct Favouring {
+    pub order: Vec<SortKey>,
+    pub skew: f64,
 }
 
 #[derive(Debug, Clone)]
@@ -34,6 +42,38 @@ impl Operation {
         match &self.action {
             Action::Query(query) => Some(query),
             Action::Write(_) => None,
+        }
+    }
+
+    fn assignments(&self) -> Vec<&Assignment> {
+        match &self.action {
+            Action::Write(Write { change: Change::Insert { with }, .. }) => with.iter().collect(),
+            Action::Write(Write { change: Change::Update(update), .. }) => {
+                update.set.iter().chain(update.append.iter().flat_map(|append| &append.with)).collect()
+            }
+            _ => vec![],
+        }
+    }
+
+    /// The paths that it assigns to.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &Path> {
+        self.assignments().into_iter().map(|assignment| &assignment.target)
+    }
+
+    /// Everything that it computes, wherever each starts.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let matching =
+            self.as_update().and_then(|update| update.remove.as_ref()).map(|remove| &remove.matching);
+        (self.selection().and_then(|(_, filter)| filter).into_iter())
+            .chain(self.as_query().into_iter().flat_map(Query::outputs))
+            .chain(self.assignments().into_iter().map(|assignment| &assignment.value))
+            .chain(matching)
+    }
+
+    pub fn as_update(&self) -> Option<&Update> {
+        match &self.action {
+            Action::Write(Write { change: Change::Update(update), .. }) => Some(update),
+            _ => None,
         }
     }
 
@@ -75,6 +115,8 @@ pub struct Arguments {
 #[derive(Debug, Clone)]
 pub struct Query {
     pub from: TypeId,
+    /// If set, it ranges over the items of this list in every `from`, and paths start at the item.
+    pub list: Option<ListOf>,
     pub filter: Option<Expr>,
     pub columns: Vec<Column>,
     /// `Some` and empty for aggregates over everything.
@@ -86,12 +128,19 @@ pub struct Query {
     pub fetch: Fetch,
 }
 
+#[derive(Debug, Clone, PartialEq)]
+pub struct ListOf {
+    pub path: Path,
+    pub item: Item,
+}
+
 impl Query {
     /// Every instance that meets `filter`, whole.
     pub fn whole(from: TypeId, filter: Option<Expr>) -> Query {
         let columns = vec![Column { label: String::new(), expr: Expr::instance(from) }];
         Query {
             from,
+            list: None,
             filter,
             columns,
             group_by: None,
@@ -104,6 +153,10 @@ impl Query {
 
     pub fn returns_whole_entity(&self) -> bool {
         matches!(&self.columns[..], [only] if only.label.is_empty())
+    }
+
+    pub fn crosses_a_reference(&self) -> bool {
+        self.filter.iter().chain(self.outputs()).any(Expr::crosses_a_reference)
     }
 
     /// Everything that it computes, apart from its filter.

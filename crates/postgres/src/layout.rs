@@ -1,17 +1,10 @@
 //! The built-in layouts. Each is a few rules for filling in a mapping.
 
-use persistbench_model::{Field, Item, Model};
+use persistbench_model::{Field, Hybrid, Item, Model, Storage, TypeId, mix};
 
 use crate::mapping::snake_case;
 
-/// How one field of an object that is kept in columns is stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Storage {
-    /// In its holder's row: one column for a scalar, several for an object. Not for lists.
-    Columns,
-    Table,
-    Jsonb,
-}
+const LONGEST_PREFIX: usize = 24;
 
 /// What a team adds to documents once its queries hurt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,10 +18,12 @@ pub enum Remedy {
 pub struct Layout {
     /// Also starts the names of its tables, so that layouts can share a schema.
     pub name: String,
-    pub description: &'static str,
+    pub description: String,
     /// Each aggregate is one jsonb value, and the other rules do not apply.
     pub documents: bool,
-    pub storage: fn(&Model, &Field) -> Storage,
+    by_default: fn(&Model, &Field) -> Storage,
+    /// The fields that are stored otherwise.
+    pub hybrid: Option<Hybrid>,
     /// One table for an entity type wherever it sits, against one for each place.
     pub shares_entity_tables: bool,
     pub private_names: bool,
@@ -41,9 +36,10 @@ impl Layout {
     pub fn document() -> Layout {
         Layout {
             name: "document".into(),
-            description: "A table per aggregate type, with its id, its version and one jsonb value.",
+            description: "A table per aggregate type, with its id, its version and one jsonb value.".into(),
             documents: true,
-            storage: |_, _| Storage::Jsonb,
+            by_default: |_, _| Storage::Jsonb,
+            hybrid: None,
             shares_entity_tables: false,
             private_names: false,
             remedy: None,
@@ -54,10 +50,13 @@ impl Layout {
     pub fn private_fields() -> Layout {
         Layout {
             name: "private-fields".into(),
-            description: "Shaped like the owner: single objects are flattened into its row, in columns named for \
-                          private fields, and every list has a table per place, keyed by owner and position.",
+            description:
+                "Shaped like the owner: single objects are flattened into its row, in columns named for \
+                          private fields, and every list has a table per place, keyed by owner and position."
+                    .into(),
             documents: false,
-            storage: |_, field| if field.list { Storage::Table } else { Storage::Columns },
+            hybrid: None,
+            by_default: |_, field| if field.list { Storage::Table } else { Storage::Columns },
             shares_entity_tables: false,
             private_names: true,
             remedy: None,
@@ -69,9 +68,10 @@ impl Layout {
         Layout {
             name: "plain".into(),
             description: "Shaped like the classes: one table per entity type wherever it is used, with a foreign key \
-                          for each type that can own it. Values are inline, and a list of values is a child table.",
+                          for each type that can own it. Values are inline, and a list of values is a child table.".into(),
             documents: false,
-            storage: |model, field| match field.item {
+            hybrid: None,
+by_default: |model, field| match field.item {
                 Item::Object(ty) if model[ty].entity => Storage::Table,
                 _ if field.list => Storage::Table,
                 _ => Storage::Columns,
@@ -87,11 +87,39 @@ impl Layout {
         vec![Layout::document(), Layout::private_fields(), Layout::plain()]
     }
 
+    /// Below a field that is taken out of a document, the rules are those of `plain`.
+    pub fn of(model: &Model, hybrid: &Hybrid) -> Layout {
+        let base =
+            Layout::main().into_iter().find(|base| base.name == hybrid.base).unwrap_or_else(Layout::plain);
+        if hybrid.overrides.is_empty() {
+            return base.renamed(&hybrid.name);
+        }
+        let moved =
+            hybrid.overrides.iter().map(|own| format!("{} as {}", own.field_name(model), own.storage.name()));
+        Layout {
+            name: hybrid.name.clone(),
+            description: format!("The {} layout, with {}.", base.name, itertools::join(moved, ", ")),
+            hybrid: Some(hybrid.clone()),
+            ..if base.documents { Layout::plain() } else { base }
+        }
+    }
+
+    /// `None` for a field that stays in its aggregate's document.
+    pub(crate) fn storage(&self, model: &Model, ty: TypeId, field: usize) -> Option<Storage> {
+        let hybrid = self.hybrid.as_ref();
+        let is_document = self.documents || hybrid.is_some_and(|hybrid| hybrid.base == Hybrid::DOCUMENT);
+        match hybrid.and_then(|hybrid| hybrid.storage_of(ty, field)) {
+            None if is_document && model.aggregates.contains(&ty) => (field == 0).then_some(Storage::Columns),
+            None => Some((self.by_default)(model, &model[ty].fields[field])),
+            chosen => chosen,
+        }
+    }
+
     /// Each only in its best form.
     pub fn remedies() -> Vec<Layout> {
-        let remedy = |name: &str, remedy, description| Layout {
+        let remedy = |name: &str, remedy, description: &str| Layout {
             name: name.into(),
-            description,
+            description: description.into(),
             remedy: Some(remedy),
             tuned: true,
             ..Layout::document()
@@ -100,7 +128,7 @@ impl Layout {
             remedy(
                 "document-scan",
                 Remedy::Scan,
-                "Documents, read whole and filtered in the client unless they are asked for by id.",
+                "Documents, read whole and filtered in the client unless they are asked for by id or joined.",
             ),
             remedy(
                 "document-promoted",
@@ -127,7 +155,13 @@ impl Layout {
     /// Snake case never holds two underscores together, so no two layouts can make the same name.
     pub(crate) fn relation_prefix(&self) -> String {
         let form = if self.tuned && self.remedy.is_none() { "_tuned" } else { "" };
-        format!("{}{form}__", snake_case(&self.name))
+        let mut words = snake_case(&self.name);
+        // A long table name loses its middle, and must keep all of this.
+        if words.len() > LONGEST_PREFIX {
+            let hash = words.bytes().fold(0, |hash, byte| mix(hash, byte.into()));
+            words = format!("{}{:06x}", &words[..words.floor_char_boundary(LONGEST_PREFIX - 6)], hash >> 40);
+        }
+        format!("{words}{form}__")
     }
 
     pub(crate) fn relation_name(&self, name: &str) -> String {

@@ -16,7 +16,7 @@ mod wire;
 mod write;
 
 pub use compile::{FetchShape, Spelling};
-pub use layout::{Layout, Remedy, Storage};
+pub use layout::{Layout, Remedy};
 pub use mapping::Mapping;
 pub use operation::statements;
 pub use server::{

@@ -34,14 +34,15 @@ pub(crate) struct OwnStatement {
     pub coupling: Coupling,
 }
 
-/// Whether a query's condition names one aggregate by its id.
-pub(crate) fn is_by_aggregate_id(model: &Model, query: &Query) -> bool {
-    let anchors = [Some(Anchor::Root), model.aggregate_index(query.from).map(|_| Anchor::Up(0))];
+/// Whether `document-scan` filters it in the client: unless it joins, or names one aggregate by its id.
+pub(crate) fn is_sifted(model: &Model, query: &Query) -> bool {
+    let holder = Anchor::Up(query.list.as_ref().map_or(0, |list| list.path.steps.len()));
+    let anchors = [Some(Anchor::Root), model.aggregate_index(query.from).map(|_| holder)];
     let is_id = |subject: &Expr| {
         anchors.iter().flatten().any(|anchor| subject.kind == ExprKind::Path(Path::field(*anchor, "id")))
     };
     let mut bounds = query.filter.iter().flat_map(Expr::conjuncts).filter_map(Expr::as_bound);
-    bounds.any(|(subject, op, _)| op == CompareOp::Eq && is_id(subject))
+    !query.crosses_a_reference() && !bounds.any(|(subject, op, _)| op == CompareOp::Eq && is_id(subject))
 }
 
 impl OwnStatement {
@@ -73,7 +74,7 @@ impl Compiled {
                 Compiled::Own(OwnStatement::new(&compiler, operation, query, pieces))
             }
             Action::Query(query)
-                if mapping.layout.remedy == Some(Remedy::Scan) && !is_by_aggregate_id(model, query) =>
+                if mapping.layout.remedy == Some(Remedy::Scan) && is_sifted(model, query) =>
             {
                 Compiled::Sift(compiler.aggregates(&Holding::Type(query.from)), Box::new(query.clone()))
             }

@@ -49,9 +49,13 @@ enum Forms {
     Both,
 }
 
-/// With no names, the main layouts and, if tuned forms are wanted, the remedies and the scenario's own SQL.
+/// With no names, the main layouts, the scenario's hybrids and, if tuned forms are wanted, the remedies and the scenario's own SQL.
 fn mappings(scenario: &Scenario, names: &[String], forms: Forms) -> Result<Vec<Mapping>> {
-    let (model, main) = (&scenario.model, Layout::main());
+    let model = &scenario.model;
+    let main = Layout::main()
+        .into_iter()
+        .chain(scenario.hybrids.iter().map(|hybrid| Layout::of(model, hybrid)))
+        .collect_vec();
     scenario
         .unknown_layout(&main.iter().map(|layout| layout.name.as_str()).collect_vec())
         .map_or(Ok(()), Err)?;

@@ -47,7 +47,7 @@ async fn reset_versions(store: &dyn Store, keys: &[AggregateKey]) {
 /// data could go stale. Then checks each operation in each spelling. Gives the number of candidates.
 pub async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
     let fixture = Fixture::sized(scenario, data, Sizing::AtMost(60));
-    let layouts = Layout::main().iter().map(Layout::tuned).chain(Layout::remedies()).collect_vec();
+    let layouts = crate::layouts(&fixture).iter().map(Layout::tuned).chain(Layout::remedies()).collect_vec();
     let database = database().await;
     let host = PgHost::new(&database, fixture.mappings(&layouts), true, Arc::new(()));
     let mut scratches = Vec::new();

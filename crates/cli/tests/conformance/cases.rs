@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use persistbench_model::{Arguments, json};
-use persistbench_postgres::Layout;
+
 use persistbench_store::{Request, Store};
 
 use crate::candidates::conform_tuned;
@@ -23,7 +23,8 @@ async fn expect(model: &str, data: &[&str], queries: &[(&str, &[&str])]) {
     conform(&fixture, &scenario).await;
     conform_tuned(&scenario, &data.join("\n"), &scenario).await;
     let (dataset, database) = (&fixture.dataset, database().await);
-    for store in database.load(dataset, &fixture.mappings(&Layout::main()), 0.0, Arc::new(())).await.unwrap()
+    for store in
+        database.load(dataset, &fixture.mappings(&crate::layouts(&fixture)), 0.0, Arc::new(())).await.unwrap()
     {
         for (operation, (_, expected)) in dataset.scenario.operations.iter().zip(queries) {
             let (query, arguments) =

@@ -27,6 +27,15 @@ fn survey(dataset: &Dataset, context: &str) -> Survey {
     Survey::take(dataset, &wanted).unwrap_or_else(|error| panic!("{error}\n{context}"))
 }
 
+/// The main ones, and the scenario's own.
+fn layouts(fixture: &Fixture) -> Vec<Layout> {
+    let scenario = &fixture.dataset.scenario;
+    Layout::main()
+        .into_iter()
+        .chain(scenario.hybrids.iter().map(|hybrid| Layout::of(&scenario.model, hybrid)))
+        .collect()
+}
+
 /// Plays every case, and panics with the SQL unless each outcome is the evaluator's.
 async fn check(referee: Referee<'_>, cases: &Cases, bystanders: &[Stored], context: &str) {
     let played = async {
@@ -58,7 +67,7 @@ async fn check(referee: Referee<'_>, cases: &Cases, bystanders: &[Stored], conte
 /// executions returned or changed something.
 async fn conform(fixture: &Fixture, context: &str) -> usize {
     let (dataset, survey) = (&fixture.dataset, survey(&fixture.dataset, context));
-    let (database, mappings) = (support::database().await, fixture.mappings(&Layout::main()));
+    let (database, mappings) = (support::database().await, fixture.mappings(&layouts(fixture)));
     let stores = database
         .load(dataset, &mappings, 0.1, Arc::new(()))
         .await

@@ -40,6 +40,7 @@ impl Amended {
 impl Dataset {
     /// Records that an aggregate now has this value, or is gone.
     pub fn amend(&mut self, aggregate: usize, id: Value, existed: bool, after: Option<Value>) {
+        self.referents.take();
         let (amended, key) = (&mut self.amended, (aggregate, id));
         amended.count += 1;
         if amended.added.remove(&key).is_none() && existed {

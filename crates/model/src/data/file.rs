@@ -96,8 +96,10 @@ fn undeclared_keys(model: &Model, ty: TypeId, json: &serde_json::Value, found: &
     }
     for (key, member) in json.as_object().into_iter().flatten() {
         match json::field_of_key(&model[ty], key).map(|index| model[ty].fields[index].item) {
-            Some(Item::Object(inner)) => undeclared_keys(model, inner, member, found),
-            Some(Item::Scalar(_)) => {}
+            Some(Item::Object(inner)) if !model[inner].map_entry => {
+                undeclared_keys(model, inner, member, found)
+            }
+            Some(_) => {}
             None => found.push(format!("{}.{}", model[ty].name, clip(key))),
         }
     }

@@ -3,17 +3,19 @@
 mod amended;
 mod file;
 mod records;
+mod referents;
 mod survey;
 mod syntax;
 mod text;
 mod unique;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 pub(crate) use self::file::DataFile;
 pub use self::records::{Pointer, Record, Records};
+pub use self::referents::Referents;
 use self::survey::Survey;
 pub use self::text::read_text;
 use crate::eval::Scope;
@@ -64,6 +66,7 @@ pub struct Dataset {
     generator: Generator,
     attempts: unique::Attempts,
     amended: amended::Amended,
+    referents: OnceLock<Referents>,
 }
 
 impl Dataset {
@@ -127,6 +130,7 @@ impl Dataset {
             generator,
             attempts: Default::default(),
             amended: Default::default(),
+            referents: OnceLock::new(),
         };
         dataset.attempts = unique::find_attempts(&dataset)?;
         Ok(dataset)

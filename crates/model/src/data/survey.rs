@@ -19,6 +19,7 @@ pub(super) struct Survey<'a> {
     model: &'a Model,
     /// By type.
     pub observed: Vec<Observed>,
+    referred_to: Vec<TypeId>,
     files: Vec<&'a DataFile>,
     marks: Marks,
 }
@@ -38,7 +39,9 @@ struct Id {
 impl<'a> Survey<'a> {
     pub fn new(model: &'a Model) -> Survey<'a> {
         let observed = vec![Observed::default(); model.types.len()];
-        Survey { model, observed, files: vec![], marks: Marks::from_part(0) }
+        let referred_to =
+            model.types.iter().flat_map(|ty| &ty.fields).filter_map(|field| field.refers_to).collect();
+        Survey { model, observed, referred_to, files: vec![], marks: Marks::from_part(0) }
     }
 
     pub fn check(&mut self, file: &'a DataFile) -> Result<FileSize, InputError> {
@@ -54,6 +57,9 @@ impl<'a> Survey<'a> {
 
     fn note(&mut self, ids: Vec<Id>) -> Result<(), String> {
         let mut instances = vec![0; self.observed.len()];
+        if let Some(root) = ids.first().filter(|root| self.referred_to.contains(&root.ty)) {
+            self.observed[root.ty.0].referred_ids.push(root.value.clone());
+        }
         for id in ids {
             let (name, observed) = (&self.model[id.ty].name, &mut self.observed[id.ty.0]);
             instances[id.ty.0] += 1;

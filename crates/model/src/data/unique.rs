@@ -18,7 +18,7 @@ const ATTEMPTS_PER_AGGREGATE: u64 = 25;
 
 pub(super) fn find_attempts(dataset: &Dataset) -> Result<Attempts, InputError> {
     let scenario = &dataset.scenario;
-    let evaluator = Evaluator { model: &scenario.model, values: &[], now: scenario.now };
+    let evaluator = Evaluator::at(&scenario.model, scenario.now);
     let rules: Vec<_> = (scenario.unique_rules.iter())
         .map(|rule| (rule, Instances::of(&scenario.model, rule.entity)))
         .collect();

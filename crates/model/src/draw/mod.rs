@@ -3,6 +3,7 @@
 //! Every instance gets a seeded priority and those with the lowest are kept. That is a draw without
 //! replacement which parallel parts of a scan can make on their own and merge.
 
+mod favoured;
 mod witness;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,8 +13,9 @@ use itertools::Itertools;
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 
+use self::favoured::Leaders;
 use self::witness::{Witness, probes};
-use crate::data::{Batch, Dataset};
+use crate::data::{Batch, Dataset, Referents};
 use crate::eval::{EvalError, Evaluator, Instances, Novelty, Scope};
 use crate::expr::{CompareOp, Expr, ExprKind};
 use crate::generate::{Random, mix, mix_text};
@@ -59,12 +61,25 @@ pub(crate) fn drawable(action: &Action) -> Vec<usize> {
     condition_parts(action).into_iter().flat_map(probes).map(|probe| probe.parameter).collect()
 }
 
-/// Instances drawn so far: each one's priority, and the value that it offers each parameter.
+/// What one instance has for each parameter.
+#[derive(Clone)]
+struct Offer {
+    priority: u64,
+    values: Vec<Value>,
+    /// In the order that `pick` gives.
+    sort_keys: Vec<Value>,
+}
+
+/// Instances drawn so far.
 #[derive(Default)]
-pub struct Sample(Vec<(u64, Vec<Value>)>);
+pub struct Sample {
+    even: Vec<Offer>,
+    leaders: Leaders,
+}
 
 pub struct Sampler<'a> {
     scenario: &'a Scenario,
+    referents: &'a Referents,
     operation: &'a Operation,
     /// `None` where no parameter needs the data.
     instances: Option<Instances<'a>>,
@@ -83,10 +98,11 @@ impl<'a> Sampler<'a> {
         let instances = operation
             .selection()
             .filter(|_| needs_data)
-            .map(|(entity, _)| Instances::of(&scenario.model, entity));
+            .map(|(entity, _)| Instances::of(&scenario.model, entity).ranged_over_by(operation.as_query()));
         let seed = mix_text(mix(scenario.seed, dataset.amendments()), &operation.name);
         Sampler {
             scenario,
+            referents: dataset.referents(),
             operation,
             instances,
             seed,
@@ -104,10 +120,14 @@ impl<'a> Sampler<'a> {
             instances.each(batch.aggregate, aggregate, &mut |instance| {
                 priority = mix(priority, 1);
                 for rank in [priority >> 1, priority >> 1 | NEAR_MISS] {
-                    if rank <= cutoff
-                        && let Some(values) = self.offer(instance, rank)?
+                    let may_lead = self.operation.pick.is_some() && rank < NEAR_MISS;
+                    if (rank <= cutoff || may_lead)
+                        && let Some(offer) = self.offer(instance, rank)?
                     {
-                        sample.0.push((rank, values));
+                        sample.even.extend((rank <= cutoff).then(|| offer.clone()));
+                        if may_lead {
+                            sample.leaders.add(offer);
+                        }
                         break;
                     }
                 }
@@ -117,10 +137,10 @@ impl<'a> Sampler<'a> {
         Ok(sample)
     }
 
-    fn offer(&self, instance: &Scope, priority: u64) -> Result<Option<Vec<Value>>, EvalError> {
+    fn offer(&self, instance: &Scope, priority: u64) -> Result<Option<Offer>, EvalError> {
         let model = &self.scenario.model;
         let mut witness = Witness {
-            evaluator: Evaluator { model, values: &[], now: self.scenario.now },
+            evaluator: Evaluator { referents: self.referents, ..Evaluator::at(model, self.scenario.now) },
             random: Random::seed_from_u64(priority),
             lenient: priority >= NEAR_MISS,
             values: vec![Value::Null; self.operation.parameters.len()],
@@ -138,25 +158,30 @@ impl<'a> Sampler<'a> {
                 return Ok(None);
             }
         }
-        Ok(Some(witness.values))
+        let order = self.operation.pick.iter().flat_map(|pick| &pick.order);
+        let sort_keys = order.map(|key| Ok(witness.evaluator.value(&key.expr, instance)?.into_owned()));
+        Ok(Some(Offer { priority, sort_keys: sort_keys.collect::<Result<_, _>>()?, values: witness.values }))
     }
 
     pub fn merge(&self, sample: &mut Sample, part: Sample) {
-        sample.0.extend(part.0);
-        if sample.0.len() >= 2 * self.size {
+        if let Some(pick) = &self.operation.pick {
+            sample.leaders.merge(pick, part.leaders);
+        }
+        sample.even.extend(part.even);
+        if sample.even.len() >= 2 * self.size {
             self.trim(sample);
         }
     }
 
     fn trim(&self, sample: &mut Sample) {
-        sample.0.sort_by_key(|(priority, _)| *priority);
-        if sample.0.first().is_some_and(|(best, _)| *best < NEAR_MISS) {
-            sample.0.retain(|(priority, _)| *priority < NEAR_MISS);
+        sample.even.sort_by_key(|offer| offer.priority);
+        if sample.even.first().is_some_and(|best| best.priority < NEAR_MISS) {
+            sample.even.retain(|offer| offer.priority < NEAR_MISS);
             self.cutoff.fetch_min(NEAR_MISS - 1, Ordering::Relaxed);
         }
-        if let Some((last, _)) = sample.0.get(self.size) {
-            self.cutoff.store(*last, Ordering::Relaxed);
-            sample.0.truncate(self.size);
+        if let Some(last) = sample.even.get(self.size) {
+            self.cutoff.store(last.priority, Ordering::Relaxed);
+            sample.even.truncate(self.size);
         }
     }
 
@@ -167,9 +192,9 @@ impl<'a> Sampler<'a> {
         let pools: Vec<Vec<&Value>> = (0..parameters.len())
             .map(|index| {
                 sample
-                    .0
+                    .even
                     .iter()
-                    .map(|(_, values)| &values[index])
+                    .map(|offer| &offer.values[index])
                     .filter(|value| !value.is_null())
                     .sorted()
                     .collect()
@@ -177,7 +202,9 @@ impl<'a> Sampler<'a> {
             .collect();
         let (ranges, alternatives) = (self.ranges(), self.alternatives());
         let mut random = Random::seed_from_u64(self.seed);
-        let mut offers = sample.0.iter().map(|(_, values)| values).cycle();
+        let pick = self.operation.pick.as_ref();
+        let favoured = pick.and_then(|pick| sample.leaders.draw(pick, &sample.even, executions, &mut random));
+        let mut offers = favoured.as_ref().unwrap_or(&sample.even).iter().map(|offer| &offer.values).cycle();
         let mut one_execution = || {
             let offer = offers.next();
             let mut values = Vec::new();

@@ -70,6 +70,9 @@ impl Witness<'_> {
                     scope.with_holder(model, list, |holder, field| self.one_item(inner, holder, field));
                 Ok(found.transpose()?.unwrap_or(false) || !wanted)
             }
+            ExprKind::Across(crossing) => {
+                self.could_be(wanted, &crossing.inner, &self.evaluator.referent(crossing, scope))
+            }
             _ => self.bind(condition, scope),
         }
     }

@@ -1,9 +1,9 @@
 //! `+ - *` and conversions, with overflow as an error.
 
-use chrono::{DateTime, Months, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, Months, NaiveTime, TimeDelta, Timelike, Utc, Weekday};
 
 use super::EvalError;
-use crate::expr::{ArithmeticOp, Type};
+use crate::expr::{ArithmeticOp, TimeUnit, Type};
 use crate::model::ScalarType;
 use crate::time::{in_range, instant_from_micros};
 use crate::value::{Interval, Value};
@@ -98,4 +98,19 @@ pub(super) fn convert(value: &Value, to: Type) -> Result<Value, EvalError> {
         Some(Value::Float(number)) if !number.is_finite() => Err(EvalError::Overflow("float")),
         converted => Ok(converted.unwrap_or_else(|| value.clone())),
     }
+}
+
+pub(super) fn truncate(unit: TimeUnit, instant: DateTime<Utc>) -> Option<DateTime<Utc>> {
+    let (date, seconds) = (instant.date_naive(), instant.num_seconds_from_midnight());
+    let (date, seconds) = match unit {
+        TimeUnit::Second => (date, seconds),
+        TimeUnit::Minute => (date, seconds - seconds % 60),
+        TimeUnit::Hour => (date, seconds - seconds % 3600),
+        TimeUnit::Day => (date, 0),
+        TimeUnit::Week => (date.week(Weekday::Mon).checked_first_day()?, 0),
+        TimeUnit::Month => (date.with_day(1)?, 0),
+        TimeUnit::Quarter => (date.with_day(1)?.with_month0(date.month0() / 3 * 3)?, 0),
+        TimeUnit::Year => (date.with_ordinal(1)?, 0),
+    };
+    Some(date.and_time(NaiveTime::from_num_seconds_from_midnight_opt(seconds, 0)?).and_utc())
 }

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use chrono::{DateTime, Utc};
 
-use super::arithmetic::{calculate, convert};
+use super::arithmetic::{calculate, convert, truncate};
 use super::like::like;
 use super::{EvalError, Scope};
-use crate::expr::{CompareOp, Expr, ExprKind};
+use crate::data::Referents;
+use crate::expr::{CompareOp, Crossing, Expr, ExprKind};
 use crate::model::Model;
 use crate::value::Value;
 use crate::workload::Arguments;
@@ -18,11 +19,25 @@ pub struct Evaluator<'a> {
     /// The parameters.
     pub values: &'a [Value],
     pub now: DateTime<Utc>,
+    pub referents: &'a Referents,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(model: &'a Model, arguments: &'a Arguments) -> Evaluator<'a> {
-        Evaluator { model, values: &arguments.values, now: arguments.now }
+        Evaluator { values: &arguments.values, ..Evaluator::at(model, arguments.now) }
+    }
+
+    /// For expressions without parameters.
+    pub fn at(model: &'a Model, now: DateTime<Utc>) -> Evaluator<'a> {
+        Evaluator { model, values: &[], now, referents: Referents::NONE }
+    }
+
+    /// The aggregate on the far side of a reference.
+    pub(crate) fn referent(&self, crossing: &Crossing, scope: &Scope) -> Scope<'a> {
+        Scope::root(
+            crossing.target,
+            self.referents.get(crossing.target, scope.get(self.model, &crossing.reference)),
+        )
     }
 
     /// Unknown is not true.
@@ -44,7 +59,16 @@ impl<'a> Evaluator<'a> {
                 return Ok(Cow::Borrowed(self.values.get(*index).unwrap_or(&Value::Null)));
             }
             ExprKind::Path(path) => return Ok(Cow::Borrowed(scope.get(self.model, path))),
+            ExprKind::Across(crossing) => {
+                return self.value(&crossing.inner, &self.referent(crossing, scope));
+            }
             ExprKind::Now => Value::Timestamp(self.now),
+            ExprKind::Position => scope.position().map_or(Value::Null, |index| Value::Int(index as i64)),
+            ExprKind::Truncate(unit, time) => self
+                .value(time, scope)?
+                .as_instant()
+                .and_then(|instant| truncate(*unit, instant))
+                .map_or(Value::Null, Value::Timestamp),
             ExprKind::Lower(text) => match &*self.value(text, scope)? {
                 Value::Text(text) => Value::text(str::to_lowercase(text)),
                 _ => Value::Null,

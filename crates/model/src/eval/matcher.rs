@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use super::{EvalError, Evaluator, Instances, Scope};
+use crate::data::{Dataset, Referents};
 use crate::expr::{CompareOp, Expr, ExprKind};
 use crate::model::{Model, TypeId};
 use crate::value::Value;
-use crate::workload::Arguments;
+use crate::workload::{Arguments, Operation, Query};
 
 pub struct Matcher<'a> {
     model: &'a Model,
+    referents: &'a Referents,
     instances: Instances<'a>,
     filter: Option<&'a Expr>,
     executions: &'a [Arguments],
@@ -34,7 +36,30 @@ impl<'a> Matcher<'a> {
         });
         let keyed = indexes.max_by_key(|(_, index)| index.len());
         let all = (0..executions.len()).collect();
-        Matcher { model, instances: Instances::of(model, entity), filter, executions, keyed, all }
+        let instances = Instances::of(model, entity);
+        Matcher { model, referents: Referents::NONE, instances, filter, executions, keyed, all }
+    }
+
+    /// For a query that follows no reference.
+    pub fn of_query(model: &'a Model, query: &'a Query, executions: &'a [Arguments]) -> Matcher<'a> {
+        let whole = Matcher::new(model, query.from, query.filter.as_ref(), executions);
+        Matcher { instances: whole.instances.ranged_over_by(Some(query)), ..whole }
+    }
+
+    /// `None` for an insert.
+    pub fn of(
+        dataset: &'a Dataset,
+        operation: &'a Operation,
+        executions: &'a [Arguments],
+    ) -> Option<Matcher<'a>> {
+        let (entity, filter) = operation.selection()?;
+        let whole = Matcher::new(dataset.model(), entity, filter, executions);
+        let instances = whole.instances.ranged_over_by(operation.as_query());
+        Some(Matcher { referents: dataset.referents(), instances, ..whole })
+    }
+
+    pub fn evaluator(&self, execution: usize) -> Evaluator<'a> {
+        Evaluator { referents: self.referents, ..Evaluator::new(self.model, &self.executions[execution]) }
     }
 
     fn keys(filter: Option<&Expr>) -> Vec<(&Expr, usize)> {
@@ -66,14 +91,16 @@ impl<'a> Matcher<'a> {
         value: &Value,
         mut visit: impl FnMut(usize, &Scope) -> Result<(), EvalError>,
     ) -> Result<(), EvalError> {
-        let Some(any) = self.executions.first() else { return Ok(()) };
+        if self.executions.is_empty() {
+            return Ok(());
+        }
         self.instances.each(aggregate, value, &mut |scope| {
             let candidates = match &self.keyed {
-                Some((key, index)) => index.get(&*Evaluator::new(self.model, any).value(key, scope)?),
+                Some((key, index)) => index.get(&*self.evaluator(0).value(key, scope)?),
                 None => Some(&self.all),
             };
             for &execution in candidates.into_iter().flatten() {
-                if Evaluator::new(self.model, &self.executions[execution]).admits(self.filter, scope)? {
+                if self.evaluator(execution).admits(self.filter, scope)? {
                     visit(execution, scope)?;
                 }
             }

@@ -8,11 +8,13 @@ mod like;
 mod matcher;
 mod query;
 mod scope;
+mod total;
 mod write;
 
 pub(crate) use arithmetic::shift;
 pub use expression::Evaluator;
 pub use matcher::Matcher;
+pub(crate) use query::row_order;
 pub use query::{Answer, Row};
 pub use scope::{Instances, Scope, for_each_object};
 pub use write::{Applied, Novelty, apply, new_aggregate};

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::{Arc, RwLock};
 
-use super::arithmetic::{calculate, convert};
+use super::total::Total;
 use super::{EvalError, Evaluator, Scope};
-use crate::expr::{AggregateFn, ArithmeticOp, Expr, ExprKind};
+use crate::expr::Expr;
 use crate::value::Value;
 use crate::workload::{Query, SortKey};
 
@@ -19,7 +19,7 @@ pub struct Answer<'a> {
     query: &'a Query,
     /// Each holds the columns and then the sort keys.
     rows: Vec<Row>,
-    groups: BTreeMap<Vec<Value>, Row>,
+    groups: BTreeMap<Vec<Value>, Vec<Total>>,
     /// Shared by all parts: the sort keys of a row that is known to be past the limit. Most instances
     /// come after it, and need not be copied.
     past_limit: Arc<RwLock<Option<Row>>>,
@@ -46,20 +46,14 @@ impl<'a> Answer<'a> {
 
     pub fn add(&mut self, evaluator: &Evaluator, instance: &Scope) -> Result<(), EvalError> {
         let query = self.query;
-        let value = |expr: &'a Expr| {
-            let value = evaluator.value(expr, instance)?;
-            Ok(match expr.kind {
-                ExprKind::Aggregate(AggregateFn::Count, _) => {
-                    Cow::Owned(Value::Int((!value.is_null()).into()))
-                }
-                ExprKind::Aggregate(AggregateFn::Sum, _) => Cow::Owned(convert(&value, expr.ty)?),
-                _ => value,
-            })
-        };
+        let value = |expr: &'a Expr| evaluator.value(expr, instance);
         let owned = |values: Vec<Cow<Value>>| values.into_iter().map(Cow::into_owned).collect();
         let row = Answer::expressions(query).map(value).collect::<Result<Vec<_>, EvalError>>()?;
         if let Some(keys) = &query.group_by {
-            return self.add_to_group(owned(keys.iter().map(value).collect::<Result<_, _>>()?), owned(row));
+            let totals =
+                Answer::expressions(query).zip(row).map(|(expr, value)| Total::of(expr, value.into_owned()));
+            let key = owned(keys.iter().map(value).collect::<Result<_, _>>()?);
+            return self.add_to_group(key, totals.collect::<Result<_, _>>()?);
         }
         if !self.is_past_limit(&row[query.columns.len()..]) {
             self.rows.push(owned(row));
@@ -89,7 +83,7 @@ impl<'a> Answer<'a> {
         self.rows.truncate(wanted as usize);
     }
 
-    fn add_to_group(&mut self, key: Vec<Value>, row: Row) -> Result<(), EvalError> {
+    fn add_to_group(&mut self, key: Vec<Value>, row: Vec<Total>) -> Result<(), EvalError> {
         let totals = match self.groups.entry(key) {
             Entry::Occupied(group) => group.into_mut(),
             Entry::Vacant(group) => {
@@ -97,17 +91,7 @@ impl<'a> Answer<'a> {
                 return Ok(());
             }
         };
-        for ((expr, total), value) in Answer::expressions(self.query).zip(totals).zip(row) {
-            let ExprKind::Aggregate(function, _) = expr.kind else { continue };
-            *total = match function {
-                _ if value.is_null() => continue,
-                _ if total.is_null() => value,
-                AggregateFn::Count | AggregateFn::Sum => calculate(ArithmeticOp::Add, total, &value)?,
-                AggregateFn::Min => value.min(std::mem::take(total)),
-                AggregateFn::Max => value.max(std::mem::take(total)),
-            };
-        }
-        Ok(())
+        totals.iter_mut().zip(row).try_for_each(|(total, more)| total.merge(more))
     }
 
     pub fn merge(&mut self, other: Answer) -> Result<(), EvalError> {
@@ -129,12 +113,10 @@ impl<'a> Answer<'a> {
     /// In the query's order, if it has one.
     pub fn finish(mut self) -> Vec<Row> {
         let query = self.query;
-        self.rows.extend(std::mem::take(&mut self.groups).into_values());
+        let groups = std::mem::take(&mut self.groups).into_values();
+        self.rows.extend(groups.map(|totals| totals.into_iter().map(Total::finish).collect()));
         if self.rows.is_empty() && query.group_by.as_ref().is_some_and(Vec::is_empty) {
-            let of_nothing = |expr: &Expr| match expr.kind {
-                ExprKind::Aggregate(AggregateFn::Count, _) => Value::Int(0),
-                _ => Value::Null,
-            };
+            let of_nothing = |expr| Total::of(expr, Value::Null).map_or(Value::Null, Total::finish);
             self.rows.push(Answer::expressions(query).map(of_nothing).collect());
         }
         self.sort();
@@ -148,7 +130,7 @@ impl<'a> Answer<'a> {
     }
 }
 
-fn row_order(order: &[SortKey], a: &[impl Borrow<Value>], b: &[Value]) -> Ordering {
+pub(crate) fn row_order(order: &[SortKey], a: &[impl Borrow<Value>], b: &[Value]) -> Ordering {
     let mut by_key = itertools::izip!(order, a, b).map(|(key, a, b)| key_order(key, a.borrow(), b));
     by_key.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }

@@ -4,6 +4,7 @@ use super::EvalError;
 use crate::expr::{Anchor, Path};
 use crate::model::{Item, Model, TypeId};
 use crate::value::Value;
+use crate::workload::Query;
 
 /// An object, or an item of a list of scalars, with everything above it.
 #[derive(Clone, Copy)]
@@ -44,6 +45,11 @@ impl<'a> Scope<'a> {
         self.fields.get(index).unwrap_or(&Value::Null)
     }
 
+    /// Its index, if it is an item of a list.
+    pub(crate) fn position(&self) -> Option<usize> {
+        self.slot.1
+    }
+
     /// The indexes that lead here from the aggregate, through `Value::parts`.
     pub(crate) fn location(&self) -> Vec<usize> {
         let Some(parent) = self.parent else { return vec![] };
@@ -66,6 +72,9 @@ impl<'a> Scope<'a> {
         let Some(start) = self.anchor(path.anchor) else { return &Value::Null };
         let (mut ty, mut fields, mut value) = (start.ty, start.fields, start.value);
         for step in &path.steps {
+            if model[ty].map_entry {
+                return value.entry(step);
+            }
             let Some(index) = model[ty].field_index(step) else { return &Value::Null };
             value = fields.get(index).unwrap_or(&Value::Null);
             fields = value.parts();
@@ -114,6 +123,7 @@ pub struct Instances<'a> {
     model: &'a Model,
     /// By aggregate type, the fields that lead to each place.
     routes: Vec<Vec<Vec<usize>>>,
+    list: Option<&'a Path>,
 }
 
 type Visit<'v> = dyn FnMut(&Scope) -> Result<(), EvalError> + 'v;
@@ -125,7 +135,12 @@ impl<'a> Instances<'a> {
                 model.places_of(ty).into_iter().filter(|place| model[model.root_of(*place)].ty == *root);
             places.map(|place| model.route(place)).collect()
         };
-        Instances { model, routes: model.aggregates.iter().map(routes_in).collect() }
+        Instances { model, routes: model.aggregates.iter().map(routes_in).collect(), list: None }
+    }
+
+    /// For a query over a list, its items in place of their holders.
+    pub fn ranged_over_by(self, query: Option<&'a Query>) -> Instances<'a> {
+        Instances { list: query.and_then(|query| Some(&query.list.as_ref()?.path)), ..self }
     }
 
     pub fn sit_in(&self, aggregate: usize) -> bool {
@@ -138,7 +153,12 @@ impl<'a> Instances<'a> {
     }
 
     fn follow(&self, scope: &Scope, route: &[usize], visit: &mut Visit) -> Result<(), EvalError> {
-        let Some((&field, rest)) = route.split_first() else { return visit(scope) };
+        let Some((&field, rest)) = route.split_first() else {
+            let Some(list) = self.list else { return visit(scope) };
+            let each =
+                |holder: &Scope, field| holder.items(self.model, field).try_for_each(|item| visit(&item));
+            return scope.with_holder(self.model, list, each).unwrap_or(Ok(()));
+        };
         match scope.field(field) {
             Value::Null => Ok(()),
             Value::List(_) => {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{EvalError, Evaluator, Instances, Scope};
 use crate::data::Dataset;
-use crate::expr::{Anchor, Path};
+use crate::expr::{Anchor, Expr, Path};
 use crate::generate::Preset;
+use crate::model::Model;
 use crate::value::Value;
 use crate::workload::{Arguments, Assignment, Change, Update, Write};
 
@@ -57,7 +58,10 @@ pub fn apply(
     aggregate: usize,
     before: &Value,
 ) -> Result<Option<Applied>, EvalError> {
-    let evaluator = Evaluator::new(novelty.dataset.model(), arguments);
+    let mut evaluator = Evaluator::new(novelty.dataset.model(), arguments);
+    if write.filter.as_ref().is_some_and(Expr::crosses_a_reference) {
+        evaluator.referents = novelty.dataset.referents();
+    }
     let mut edits = Edits::default();
     let mut matched = 0;
     Instances::of(evaluator.model, write.entity).each(aggregate, before, &mut |instance| {
@@ -78,6 +82,9 @@ pub fn apply(
     for (location, (_, value)) in edits.values {
         *at(&mut after, &location) = value;
     }
+    for (location, key, value) in edits.entries {
+        at(&mut after, &location).set_entry(&key, value);
+    }
     let mut appended = Vec::new();
     for (location, instance, item) in edits.appends {
         if let Value::List(items) = at(&mut after, &location) {
@@ -93,6 +100,8 @@ pub fn apply(
 struct Edits {
     /// By location: the id of the instance that decides, and the new value.
     values: BTreeMap<Vec<usize>, (Value, Value)>,
+    /// A map's location, a key and its new value.
+    entries: Vec<(Vec<usize>, String, Value)>,
     appends: Vec<(Vec<usize>, Value, Value)>,
 }
 
@@ -106,7 +115,13 @@ impl Edits {
     ) -> Result<(), EvalError> {
         let (model, id) = (evaluator.model, instance.value.id());
         for assignment in &update.set {
-            if let Some((location, value)) = assigned(evaluator, instance, assignment)?
+            if let Some((location, key)) = key_of(model, instance, &assignment.target) {
+                self.entries.push((
+                    location,
+                    key,
+                    evaluator.value(&assignment.value, instance)?.into_owned(),
+                ));
+            } else if let Some((location, value)) = assigned(evaluator, instance, assignment)?
                 && self.values.get(&location).is_none_or(|(other, _)| id < other)
             {
                 self.values.insert(location, (id.clone(), value));
@@ -141,6 +156,16 @@ impl Edits {
 
 fn field_location(holder: &Scope, field: usize) -> Vec<usize> {
     [holder.location(), vec![field]].concat()
+}
+
+/// The location of a map that is there and the key, for a path that ends at one.
+fn key_of(model: &Model, scope: &Scope, target: &Path) -> Option<(Vec<usize>, String)> {
+    let (key, map) = target.steps.split_last()?;
+    scope.with_holder(model, &Path { anchor: target.anchor, steps: map.to_vec() }, |holder, field| {
+        model
+            .is_map(model[holder.ty].fields[field].item)
+            .then(|| (field_location(holder, field), key.clone()))
+    })?
 }
 
 /// Where an assignment stores what; nothing if its object is absent.

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Anchor, ArithmeticOp, CompareOp, Expr, ExprKind, Path};
+use super::{AggregateFn, Anchor, ArithmeticOp, CompareOp, Expr, ExprKind, Path};
 use crate::value::Value;
 use crate::workload::Parameter;
 
@@ -56,6 +56,23 @@ impl Expr {
             ExprKind::Convert(inner) => inner.spelled(parameters),
             ExprKind::Has(list, condition) => format!("has({list}, {})", condition.spelled(parameters)),
             ExprKind::Length(list) => format!("length({list})"),
+            ExprKind::Truncate(unit, time) => format!("date_trunc('{}', {})", unit.name(), operand(time)),
+            ExprKind::Position => "position".into(),
+            ExprKind::Across(crossing) => {
+                let mut whole = crossing.inner.clone();
+                if let ExprKind::Path(path) | ExprKind::Has(path, _) | ExprKind::Length(path) =
+                    &mut whole.kind
+                {
+                    *path = Path {
+                        steps: [&crossing.reference.steps[..], &path.steps].concat(),
+                        ..crossing.reference
+                    };
+                }
+                whole.spelled(parameters)
+            }
+            ExprKind::Aggregate(AggregateFn::CountDistinct, Some(argument)) => {
+                format!("count(distinct {})", operand(argument))
+            }
             ExprKind::Aggregate(function, argument) => {
                 format!(
                     "{}({})",

@@ -10,7 +10,7 @@ pub(crate) use check::{Checker, ParameterTable};
 pub(crate) use parse::{parse_expression, parse_sort_keys};
 pub(crate) use paths::Site;
 
-use crate::model::{Field, Item, Model, PlaceId, ScalarType, TypeId};
+use crate::model::{Field, Item, Model, ObjectType, PlaceId, ScalarType, TypeId};
 use crate::value::Value;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -50,8 +50,46 @@ pub enum ExprKind {
     /// Inside the condition, paths start at the item.
     Has(Path, Box<Expr>),
     Length(Path),
+    /// An instant in UTC, from a date too.
+    Truncate(TimeUnit, Box<Expr>),
+    Across(Box<Crossing>),
+    /// The place of the current item in its list. It only breaks ties.
+    Position,
     /// Only as a whole column or sort key of a grouped query. No argument: `count(*)`.
     Aggregate(AggregateFn, Option<Box<Expr>>),
+}
+
+/// Something read from the aggregate that a field refers to. Without one, all its fields are null.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Crossing {
+    pub reference: Path,
+    pub target: TypeId,
+    /// A path, `has` or `length`, which starts at that aggregate and stays inside it.
+    pub inner: Expr,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TimeUnit {
+    Second,
+    Minute,
+    Hour,
+    Day,
+    /// From Monday.
+    Week,
+    Month,
+    Quarter,
+    Year,
+}
+
+impl TimeUnit {
+    pub const ALL: [TimeUnit; 8] = {
+        use TimeUnit::*;
+        [Second, Minute, Hour, Day, Week, Month, Quarter, Year]
+    };
+
+    pub fn name(self) -> &'static str {
+        ["second", "minute", "hour", "day", "week", "month", "quarter", "year"][self as usize]
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,16 +125,23 @@ pub enum ArithmeticOp {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AggregateFn {
     Count,
+    CountDistinct,
     Sum,
+    Avg,
     Min,
     Max,
+}
+
+impl AggregateFn {
+    /// Averages of exact numbers are sorted as rounded to this many places, so that equal ones tie.
+    pub const AVG_SCALE: i64 = 20;
 }
 
 /// Steps are names, because `parent` may be of another type in each place.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Path {
     pub anchor: Anchor,
-    /// Through single objects only. None: the anchor itself, which is `it` in a list of scalars.
+    /// Through single objects only; after a map, its key. None: the anchor itself, which is `it` in a list of scalars.
     pub steps: Vec<String>,
 }
 
@@ -124,7 +169,8 @@ impl Path {
         for step in through {
             place = model[place].children[model[model[place].ty].field_index(step)?]?;
         }
-        Some((place, model[model[place].ty].field_index(last)?))
+        let holder = &model[model[place].ty];
+        Some((place, if holder.map_entry { ObjectType::VALUE } else { holder.field_index(last)? }))
     }
 }
 
@@ -205,11 +251,17 @@ impl Expr {
     pub fn children(&self) -> Vec<&Expr> {
         use ExprKind::*;
         match &self.kind {
-            Literal(_) | Parameter(_) | Now | Path(_) | Length(_) => vec![],
+            Literal(_) | Parameter(_) | Now | Path(_) | Length(_) | Position => vec![],
+            Across(crossing) => vec![&crossing.inner],
             Compare(_, a, b) | IsDistinct(a, b) | Like(a, b) | Arithmetic(_, a, b) => vec![a, b],
             In(subject, list) => std::iter::once(&**subject).chain(list).collect(),
             And(parts) | Or(parts) => parts.iter().collect(),
-            IsNull(inner) | Not(inner) | Lower(inner) | Convert(inner) | Has(_, inner) => vec![inner],
+            IsNull(inner)
+            | Not(inner)
+            | Lower(inner)
+            | Convert(inner)
+            | Has(_, inner)
+            | Truncate(_, inner) => vec![inner],
             Aggregate(_, argument) => argument.as_deref().into_iter().collect(),
         }
     }
@@ -222,12 +274,20 @@ impl Expr {
         self.contains(&|kind| matches!(kind, ExprKind::Parameter(_)))
     }
 
+    pub fn crosses_a_reference(&self) -> bool {
+        self.contains(&|kind| matches!(kind, ExprKind::Across(_)))
+    }
+
     /// Whether it is the same for every instance in one execution.
     pub fn is_constant(&self) -> bool {
         !self.contains(&|kind| {
             matches!(
                 kind,
-                ExprKind::Path(_) | ExprKind::Has(..) | ExprKind::Length(_) | ExprKind::Aggregate(..)
+                ExprKind::Path(_)
+                    | ExprKind::Has(..)
+                    | ExprKind::Length(_)
+                    | ExprKind::Aggregate(..)
+                    | ExprKind::Position
             )
         })
     }
@@ -243,10 +303,11 @@ impl Expr {
     }
 
     /// The paths that it reads, as seen from the current object. What `has` reads inside its items is
-    /// covered by the path of the list.
+    /// covered by the path of the list, and what lies across a reference by the path of that.
     pub fn paths(&self) -> Vec<Path> {
         match &self.kind {
             ExprKind::Path(path) | ExprKind::Length(path) => vec![path.clone()],
+            ExprKind::Across(crossing) => vec![crossing.reference.clone()],
             ExprKind::Has(list, condition) => {
                 let outside = condition.paths().into_iter().filter_map(|inner| inner.seen_from_outside(list));
                 std::iter::once(list.clone()).chain(outside).collect()

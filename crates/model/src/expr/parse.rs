@@ -11,7 +11,7 @@ use crate::limits::{MAX_NESTING, MAX_TOKENS};
 
 pub(super) const FORMS: &str = "an expression is made of paths, literals, :parameters, = <> < <= > >=, and, or, not, \
     is [not] null, is [not] distinct from, [not] in (…), between, like, ilike, + - *, lower(x), now(), \
-    interval '1 hour', has(list, condition) and length(list); put unusual field names in double quotes";
+    interval '1 hour', date_trunc('month', x), has(list, condition), length(list) and map['key']; put unusual field names in double quotes";
 
 pub(crate) struct ParsedSortKey {
     pub expr: ast::Expr,
@@ -92,10 +92,13 @@ fn free_field_names(tokens: &mut [Token]) {
         let after = tokens.get(index + 1);
         let before_string = matches!(after, Some(Token::SingleQuotedString(_)));
         let before_from = matches!(after, Some(Token::Word(word)) if word.keyword == FROM);
+        let opens_argument = before == Some(&Token::LParen)
+            && !matches!(after, Some(Token::RParen | Token::Period | Token::LBracket))
+            && matches!(index.checked_sub(2).map(|call| &tokens[call]), Some(Token::Word(call)) if call.value.eq_ignore_ascii_case("count"));
         let Token::Word(word) = &mut tokens[index] else { continue };
         let ours = match word.keyword {
             AND | OR | NOT | IS | NULL | TRUE | FALSE | IN | BETWEEN | LIKE | ILIKE => true,
-            DISTINCT => before_from,
+            DISTINCT => before_from || opens_argument,
             FROM => previous == DISTINCT,
             INTERVAL | DATE | TIMESTAMP | TIMESTAMPTZ | UUID => before_string,
             _ => false,

@@ -1,8 +1,10 @@
 //! Resolving a path in every place that its type sits in.
 
+use itertools::Itertools;
 use sqlparser::ast::Ident;
 
-use super::{Anchor, Expr, ExprError, Path, Type};
+use super::{Anchor, Crossing, Expr, ExprError, ExprKind, Path, Type};
+use crate::limits::MAX_KEY_BYTES;
 use crate::model::{Item, Model, PlaceId, ScalarType, TypeId};
 use crate::problem::suggest;
 
@@ -40,8 +42,31 @@ impl Site {
             (Anchor::Up(0), usize::from(is(&names[0], "it") && !declares("it")))
         };
         let path = Path { anchor, steps: names[skipped..].iter().map(|name| name.value.clone()).collect() };
-        let ty = self.type_of(model, &path)?;
-        Ok(Expr::path(path, ty))
+        let Some((reference, target)) = self.reference_in(model, &path) else {
+            let ty = self.type_of(model, &path)?;
+            return Ok(Expr::path(path, ty));
+        };
+        let (beyond, there) = (path.steps[reference.steps.len()..].to_vec(), Site::of(model, target));
+        let beyond = Path { anchor: Anchor::Up(0), steps: beyond };
+        if there.reference_in(model, &beyond).is_some() {
+            return Err(ExprError::at(&path, "a path may cross one reference, and this crosses two"));
+        }
+        let ty = there.type_of(model, &beyond)?;
+        let crossing = Crossing { reference, target, inner: Expr::path(beyond, ty) };
+        Ok(Expr { kind: ExprKind::Across(Box::new(crossing)), ty })
+    }
+
+    /// The start of a path that goes on past a reference, and the type that it refers to in every place.
+    fn reference_in(&self, model: &Model, path: &Path) -> Option<(Path, TypeId)> {
+        (1..path.steps.len()).find_map(|length| {
+            let start = Path { anchor: path.anchor, steps: path.steps[..length].to_vec() };
+            self.type_of(model, &start).ok()?.scalar()?;
+            let fields = self.fields(model, &start).into_iter();
+            let target = fields
+                .map(|(holder, field)| model[model[holder].ty].fields[field].refers_to)
+                .all_equal_value();
+            Some((start, target.ok()??))
+        })
     }
 
     pub fn type_of(&self, model: &Model, path: &Path) -> Result<Type, ExprError> {
@@ -118,6 +143,16 @@ fn follow(model: &Model, start: PlaceId, steps: &[String]) -> Result<Type, ExprE
         let reached = steps[..index].join(".");
         let object = match ty {
             Type::Object(object) => &model[object],
+            Type::List(item) if model.is_map(item) => {
+                if step.contains('\0') || step.len() > MAX_KEY_BYTES {
+                    return Err(ExprError::at(
+                        step,
+                        format!("a key takes at most {MAX_KEY_BYTES} bytes, none of them NUL"),
+                    ));
+                }
+                ty = Type::TEXT;
+                continue;
+            }
             Type::List(_) => {
                 let advice = format!("ask about its items with has({reached}, {step} …)");
                 return Err(ExprError::at(

@@ -7,13 +7,14 @@ mod text;
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Zipf;
 
 use self::numbering::Numbering;
 pub(crate) use self::numbering::Observed;
 use self::scalar::Choice;
-pub(crate) use self::spec::{Domain, FieldSpec, Lattice, Options, Pick, Spread};
+pub(crate) use self::spec::{Domain, FieldSpec, Keys, Lattice, Options, Pick, Spread};
 use crate::eval::{Evaluator, Scope};
 use crate::limits::MAX_AGGREGATE_BYTES;
 use crate::model::{Item, TypeId};
@@ -37,6 +38,14 @@ pub(crate) fn mix_text(seed: u64, text: &str) -> u64 {
     text.bytes().fold(seed, |seed, byte| mix(seed, byte.into()))
 }
 
+/// A number below `size`, by Zipf's law with this exponent.
+pub(crate) fn ranked(size: u64, skew: f64, random: &mut Random) -> u64 {
+    match (skew > 0.0).then(|| Zipf::new(size as f64, skew)) {
+        Some(Ok(ranks)) => random.sample(ranks) as u64 - 1,
+        _ => random.random_range(0..size),
+    }
+}
+
 struct FieldPlan {
     spec: FieldSpec,
     /// Fields of one name and type share it.
@@ -52,6 +61,16 @@ pub(crate) struct Generator {
     plans: Vec<Vec<FieldPlan>>,
     seeds: Vec<u64>,
     counters: usize,
+    /// By aggregate type.
+    targets: Vec<Targets>,
+}
+
+/// The aggregates of one type, as references choose among them.
+struct Targets {
+    /// Shuffled, so that the popular ones are not neighbours on disk.
+    indexes: Lattice,
+    /// From the user's file; null where it has none.
+    ids: Vec<Value>,
 }
 
 /// The state of generating one aggregate, or one part for an existing aggregate.
@@ -59,6 +78,7 @@ pub(crate) struct Run<'a> {
     generator: &'a Generator,
     aggregate: usize,
     index: u64,
+    is_retry: bool,
     random: Random,
     counters: Vec<u64>,
 }
@@ -122,7 +142,13 @@ impl Generator {
             plans.push(of_type);
         }
         let seeds = model.aggregates.iter().map(|ty| mix_text(scenario.seed, &model[*ty].name)).collect();
-        let mut generator = Generator { scenario, plans, seeds, counters };
+        let targets = (model.aggregates.iter().zip(counts))
+            .map(|(ty, count)| Targets {
+                indexes: Lattice::new(0, count.saturating_sub(1).into()),
+                ids: observed[ty.0].referred_ids.clone(),
+            })
+            .collect();
+        let mut generator = Generator { scenario, plans, seeds, counters, targets };
         for (aggregate, count) in counts.iter().enumerate() {
             generator.expected_bytes(generator.scenario.model.aggregates[aggregate])?;
             generator.pack(aggregate, *count, observed)?;
@@ -166,6 +192,7 @@ impl Generator {
             let inner = if let Item::Object(inner) = field.item { self.expected_bytes(inner)? } else { 0.0 };
             let of_variant = |options: &Options| {
                 let item = match &options.domain {
+                    Some(Domain::Text(length)) if options.keys.is_some() => length.mean() + 12.0,
                     Some(Domain::Text(length) | Domain::Json(length)) => length.mean() + 3.0,
                     Some(_) => 24.0,
                     None => inner,
@@ -184,7 +211,21 @@ impl Generator {
     /// Another `attempt` gives other data with the same unique values.
     pub fn run(&self, aggregate: usize, index: u64, attempt: u32) -> Run<'_> {
         let random = Random::seed_from_u64(mix(mix(self.seeds[aggregate], index), attempt.into()));
-        Run { generator: self, aggregate, index, random, counters: vec![0; self.counters] }
+        Run {
+            generator: self,
+            aggregate,
+            index,
+            is_retry: attempt > 0,
+            random,
+            counters: vec![0; self.counters],
+        }
+    }
+
+    /// The id of an aggregate, without the rest of it.
+    fn id_of(&self, aggregate: usize, index: u64) -> Value {
+        let root = Scope::partial(self.scenario.model.aggregates[aggregate], &[], None);
+        let given = self.targets[aggregate].ids.get(index as usize).filter(|id| !id.is_null());
+        given.cloned().unwrap_or_else(|| self.run(aggregate, index, 0).item(&root, 0, &[]))
     }
 }
 
@@ -202,6 +243,8 @@ impl Run<'_> {
             let inside: Vec<_> = presets.iter().filter_map(inside).collect();
             let value = if let [Preset { steps: [], value }] = inside[..] {
                 value.clone()
+            } else if let Some(keys) = &options.keys {
+                self.map(keys, options, &scope, index)
             } else if field.list {
                 let count = options.count.draw(&mut self.random);
                 Value::List((0..count).map(|_| self.item_with(options, &scope, index, &[])).collect())
@@ -212,7 +255,20 @@ impl Run<'_> {
             };
             fields.push(value);
         }
+        // References were drawn to the id of the first attempt.
+        if self.is_retry && parent.is_none() {
+            fields[0] = self.generator.id_of(self.aggregate, self.index);
+        }
         Value::Object(fields)
+    }
+
+    fn map(&mut self, keys: &Keys, options: &Options, holder: &Scope, field: usize) -> Value {
+        let count = (options.count.draw(&mut self.random) as usize).min(keys.total);
+        let chosen = rand::seq::index::sample(&mut self.random, keys.total, count).into_iter();
+        let names = chosen.map(|index| keys.name(index)).sorted().dedup();
+        let entry =
+            |name| Value::Object(vec![Value::Text(name), self.item_with(options, holder, field, &[])]);
+        Value::List(names.map(entry).collect())
     }
 
     /// A present value for a field of `holder`; for a list, one item.
@@ -228,11 +284,20 @@ impl Run<'_> {
 
     fn item_with(&mut self, options: &Options, holder: &Scope, field: usize, presets: &[Preset]) -> Value {
         let generator = self.generator;
-        let domain = match (&options.domain, generator.scenario.model[holder.ty].fields[field].item) {
-            (_, Item::Object(inner)) => return self.object(inner, Some(holder), presets),
+        let model = &generator.scenario.model;
+        let declared = &model[holder.ty].fields[field];
+        let domain = match (&options.domain, declared.item) {
             (Some(domain), _) => domain,
+            (None, Item::Object(inner)) => return self.object(inner, Some(holder), presets),
             (None, _) => return Value::Null,
         };
+        if let (Some(target), Pick::Pool { size, skew }) =
+            (declared.refers_to.and_then(|ty| model.aggregate_index(ty)), options.pick)
+        {
+            let indexes = generator.targets[target].indexes;
+            let rank = ranked(size.min(indexes.size().unwrap_or(1)), skew, &mut self.random);
+            return generator.id_of(target, indexes.shuffled(rank) as u64);
+        }
         let plan = &generator.plans[holder.ty.0][field];
         let around = match domain {
             Domain::Time { around: Some(around), .. } => generator.evaluator().value(around, holder).ok(),
@@ -249,11 +314,7 @@ impl Run<'_> {
         match (pick, &plan.numbering) {
             (Pick::Pool { size, skew }, _) => {
                 let size = size.min(domain.capacity(false).unwrap_or(size));
-                let number = match (skew > 0.0).then(|| Zipf::new(size as f64, skew)) {
-                    Some(Ok(ranks)) => self.random.sample(ranks) as u64 - 1,
-                    _ => self.random.random_range(0..size),
-                };
-                Choice::Numbered { pool: plan.pool, number }
+                Choice::Numbered { pool: plan.pool, number: ranked(size, skew, &mut self.random) }
             }
             (Pick::Random, _) | (_, None) => Choice::Any,
             (_, Some(numbering)) => {
@@ -270,7 +331,7 @@ impl Run<'_> {
 
 impl Generator {
     fn evaluator(&self) -> Evaluator<'_> {
-        Evaluator { model: &self.scenario.model, values: &[], now: self.scenario.now }
+        Evaluator::at(&self.scenario.model, self.scenario.now)
     }
 
     /// A condition that overflows does not hold.

@@ -45,6 +45,8 @@ pub(crate) struct Observed {
     pub most_instances: u64,
     pub highest_int_id: i64,
     pub lacks_ids: bool,
+    /// For an aggregate type that generated fields refer to, its ids in the file's order.
+    pub referred_ids: Vec<crate::value::Value>,
 }
 
 impl Numbering {

@@ -22,9 +22,12 @@ impl FieldSpec {
         std::iter::once(&self.base).chain(self.when.iter().map(|(_, options)| options))
     }
 
+    pub fn variants_mut(&mut self) -> impl Iterator<Item = &mut Options> {
+        std::iter::once(&mut self.base).chain(self.when.iter_mut().map(|(_, options)| options))
+    }
+
     pub fn stretch(&mut self, factor: f64) {
-        for options in std::iter::once(&mut self.base).chain(self.when.iter_mut().map(|(_, options)| options))
-        {
+        for options in self.variants_mut() {
             options.count.stretch(factor);
             if let Some(Domain::Text(length) | Domain::Json(length)) = &mut options.domain {
                 length.stretch(factor);
@@ -40,6 +43,22 @@ pub(crate) struct Options {
     /// `None` for objects.
     pub domain: Option<Domain>,
     pub pick: Pick,
+    /// For a map, whose values the rest describes.
+    pub keys: Option<Keys>,
+}
+
+/// The keys that a map's entries are drawn from.
+#[derive(Debug, Clone)]
+pub(crate) struct Keys {
+    pub named: Vec<CompactString>,
+    /// Those that are not named get made-up names.
+    pub total: usize,
+}
+
+impl Keys {
+    pub fn name(&self, index: usize) -> CompactString {
+        self.named.get(index).cloned().unwrap_or_else(|| compact_str::format_compact!("key_{}", index + 1))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::extended::{Wrapper, unwrap_scalar};
 use crate::expr::Type;
+use crate::limits::MAX_KEY_BYTES;
 use crate::model::{Field, Item, Model, ObjectType, ScalarType};
 use crate::problem::{clip, suggest};
 use crate::value::Value;
@@ -83,6 +84,33 @@ impl<'a> Reader<'a> {
         Reader { item: field.item, list: field.list, labels: &field.labels, ..self }
     }
 
+    fn is_map(self) -> bool {
+        self.context.model.is_map(self.item)
+    }
+
+    /// A key whose value is null is absent.
+    fn entries<'de, A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let text = Reader { item: Item::Scalar(ScalarType::Text), list: false, ..self };
+        let mut entries = Vec::new();
+        while let Some(key) = map.next_key_seed(text)? {
+            if matches!(&key, Value::Text(key) if key.len() > MAX_KEY_BYTES) {
+                return Err(Error::custom(format!(
+                    "a map's key is longer than the limit of {MAX_KEY_BYTES} bytes"
+                )));
+            }
+            let value = map.next_value_seed(text).map_err(|error| self.fail_at(format!(".{key}"), error))?;
+            entries.extend((!value.is_null()).then(|| Value::Object(vec![key, value])));
+        }
+        entries.sort();
+        match entries.windows(2).find(|pair| pair[0].id() == pair[1].id()) {
+            Some(pair) => Err(Error::custom(format!(
+                "the key `{}` appears twice; keep one",
+                clip(&pair[0].id().to_string())
+            ))),
+            None => Ok(Value::List(entries)),
+        }
+    }
+
     fn checks(self) -> bool {
         self.context.origin == Origin::User
     }
@@ -100,6 +128,7 @@ impl<'a> Reader<'a> {
     fn mismatch<E: Error>(self, found: &str) -> E {
         let declared = self.context.model.type_name(self.item, self.list);
         let (wanted, advice) = match self.item {
+            _ if self.is_map() => ("an object with text values", ""),
             _ if self.list => ("a list", ""),
             Item::Object(_) => ("an object", ""),
             Item::Scalar(ty) => (
@@ -196,7 +225,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
-        if !self.list {
+        if !self.list || self.is_map() {
             return Err(self.mismatch("a list"));
         }
         let mut items = Vec::new();
@@ -220,6 +249,9 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        if self.is_map() {
+            return self.entries(map);
+        }
         let (Item::Object(ty), false) = (self.item, self.list) else {
             let wrapper = Wrapper::deserialize(MapAccessDeserializer::new(&mut map)).ok();
             let alone = wrapper.is_some() && matches!(map.next_key::<IgnoredAny>(), Ok(None));

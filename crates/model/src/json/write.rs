@@ -2,13 +2,20 @@
 
 use std::io::Write;
 
-use crate::model::{Item, Model};
+use crate::model::{Item, Model, ScalarType};
 use crate::value::Value;
 use crate::workload::Query;
 
 /// `item` is the type of the value or, for a list, of its items.
 pub fn write(model: &Model, item: Item, value: &Value, out: &mut Vec<u8>) {
     match (value, item) {
+        (Value::List(entries), _) if model.is_map(item) => {
+            let members = entries.iter().filter_map(|entry| match entry.parts() {
+                [Value::Text(key), value] => Some((key.as_str(), Item::Scalar(ScalarType::Text), value)),
+                _ => None,
+            });
+            write_members(model, members, out);
+        }
         (Value::List(items), _) => {
             out.push(b'[');
             for (index, value) in items.iter().enumerate() {
@@ -20,8 +27,8 @@ pub fn write(model: &Model, item: Item, value: &Value, out: &mut Vec<u8>) {
             out.push(b']');
         }
         (Value::Object(values), Item::Object(ty)) => {
-            let fields = model[ty].fields.iter().map(|field| (field.name.as_str(), field.item));
-            write_members(model, fields, values, out);
+            let fields = model[ty].fields.iter().zip(values);
+            write_members(model, fields.map(|(field, value)| (field.name.as_str(), field.item, value)), out);
         }
         (Value::Text(text), _) => write_string(text, out),
         (Value::Uuid(id), _) => write_unescaped(id.hyphenated().encode_lower(&mut [0; 36]), out),
@@ -40,24 +47,28 @@ pub fn to_string(model: &Model, item: Item, value: &Value) -> String {
 /// A row of an answer: the whole entity, or an object keyed by the `select` items as written.
 pub fn row_to_string(model: &Model, query: &Query, row: &[Value]) -> String {
     match row {
-        [entity] if query.returns_whole_entity() => to_string(model, Item::Object(query.from), entity),
+        [entity] if query.returns_whole_entity() => to_string(model, query.columns[0].expr.ty.item(), entity),
         _ => {
             let mut out = Vec::new();
-            let columns = query.columns.iter().map(|column| (column.label.as_str(), column.expr.ty.item()));
-            write_members(model, columns, row, &mut out);
+            let cells = query.columns.iter().zip(row);
+            write_members(
+                model,
+                cells.map(|(column, value)| (column.label.as_str(), column.expr.ty.item(), value)),
+                &mut out,
+            );
             String::from_utf8_lossy(&out).into_owned()
         }
     }
 }
 
-fn write_members<'a>(
+/// An object of these names, types and values.
+pub fn write_members<'a>(
     model: &Model,
-    members: impl Iterator<Item = (&'a str, Item)>,
-    values: &[Value],
+    members: impl Iterator<Item = (&'a str, Item, &'a Value)>,
     out: &mut Vec<u8>,
 ) {
     out.push(b'{');
-    for (index, ((name, item), value)) in members.zip(values).enumerate() {
+    for (index, (name, item, value)) in members.enumerate() {
         if index > 0 {
             out.push(b',');
         }

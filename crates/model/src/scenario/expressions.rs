@@ -15,6 +15,7 @@ pub(super) struct Reader<'a> {
     pub model: &'a Model,
     pub site: Site,
     parameters: Option<&'a mut ParameterTable>,
+    pub crosses_references: bool,
 }
 
 /// An entity type that some aggregate holds.
@@ -29,7 +30,7 @@ pub(super) fn placed_entity(model: &Model, node: &Node) -> Parsed<TypeId> {
 
 impl<'a> Reader<'a> {
     pub fn new(model: &'a Model, site: Site, parameters: Option<&'a mut ParameterTable>) -> Reader<'a> {
-        Reader { model, site, parameters }
+        Reader { model, site, parameters, crosses_references: false }
     }
 
     pub fn at(&mut self, site: Site) -> Reader<'_> {
@@ -38,6 +39,7 @@ impl<'a> Reader<'a> {
 
     pub fn checker(&mut self) -> Checker<'_> {
         Checker::new(self.model, self.site.clone(), self.parameters.as_deref_mut())
+            .crossing_references(self.crosses_references)
     }
 
     /// Text that is exactly a field's name means that field, however unusual the name.
@@ -71,7 +73,12 @@ impl<'a> Reader<'a> {
 
     /// One of the current object's own lists, and the site of its items.
     pub fn own_list(&mut self, node: &Node) -> Parsed<(Path, Site)> {
-        let (list, items) = self.read(node, |checker, tree| checker.list(tree))?;
+        self.own_list_named(node.string()?, node)
+    }
+
+    pub fn own_list_named(&mut self, name: &str, node: &Node) -> Parsed<(Path, Site)> {
+        let list = self.parse(name).and_then(|tree| self.checker().list(&tree));
+        let (list, items) = list.map_err(|error| node.inside(error))?;
         if list.anchor != Anchor::Up(0) {
             return Err(
                 node.problem("this list belongs to another object; name that object's type as the entity")
@@ -135,6 +142,9 @@ impl<'a> Reader<'a> {
             return Err(entry
                 .problem("this field is required, so it cannot be set to null; mark it `optional = true`"));
         }
+        if self.is_key(&path) && path.anchor != Anchor::Up(0) {
+            return Err(entry.key_problem("only the entity's own maps can be set; update their holder"));
+        }
         if matches!(ty, Type::Object(_)) && path.anchor != Anchor::Up(0) {
             return Err(
                 entry.key_problem("only the entity's own objects can be set to null; update their holder")
@@ -143,8 +153,19 @@ impl<'a> Reader<'a> {
         Ok(Assignment { target: path, value })
     }
 
+    /// Whether a path ends at a key of a map.
+    pub fn is_key(&self, path: &Path) -> bool {
+        self.site
+            .fields(self.model, path)
+            .iter()
+            .any(|(holder, _)| self.model[self.model[*holder].ty].map_entry)
+    }
+
     /// Whether two paths can reach the same field, or one a field inside the other.
     pub fn overlap(&self, a: &Path, b: &Path) -> bool {
+        if self.is_key(a) && self.is_key(b) {
+            return a == b;
+        }
         let routes = |path| {
             let fields = self.site.fields(self.model, path).into_iter();
             fields

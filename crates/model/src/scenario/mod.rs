@@ -1,6 +1,8 @@
 //! A scenario file to a checked model and workload.
 
 mod expressions;
+mod hybrids;
+mod maps;
 mod node;
 mod operations;
 mod options;
@@ -21,6 +23,7 @@ use self::node::{Node, Parsed, Table};
 use crate::data::{DataFile, read_text};
 use crate::eval::EvalError;
 use crate::generate::FieldSpec;
+use crate::hybrid::Hybrid;
 use crate::limits::MAX_FILE_BYTES;
 use crate::model::{Model, ScalarType};
 use crate::problem::{InputError, Problem, SourceFile, clip, suggest};
@@ -45,6 +48,7 @@ pub struct Scenario {
     pub unique_rules: Vec<UniqueRule>,
     pub scheduler: Option<Scheduler>,
     pub own_sql: Vec<OwnSql>,
+    pub hybrids: Vec<Hybrid>,
     /// In the order of `Model::aggregates`.
     pub(crate) supplies: Vec<Supply>,
     /// By type, then by field.
@@ -120,13 +124,15 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
         "unique",
         "scheduler",
         "sql",
+        "layout",
     ])?;
     let now = (top.read("now", |node| node.scalar(ScalarType::Timestamp))?.and_then(|now| now.as_instant()))
         .unwrap_or(DateTime::UNIX_EPOCH + chrono::TimeDelta::seconds(DEFAULT_NOW));
     let (model, declarations) = types::read(&top)?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    let specs = options::read(&model, &declarations, now)?;
+    let mut specs = options::read(&model, &declarations, now)?;
     let operations = operations::read(&model, &top)?;
+    maps::name_keys(&model, &operations, &mut specs);
     Ok(Scenario {
         name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
         title: top.read("title", Node::string)?.map(String::from),
@@ -143,6 +149,7 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
             .map(|node| own_sql::read(&operations, node))
             .collect::<Parsed<_>>()?,
         operations,
+        hybrids: hybrids::read(&model, &top.section("layout")?)?,
         unique_rules: top
             .section("unique")?
             .iter()

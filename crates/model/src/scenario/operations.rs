@@ -2,15 +2,18 @@
 
 use toml::de::DeValue;
 
+use super::expressions::Reader;
 use super::node::{Node, Parsed, Table};
 use super::{queries, writes};
 use crate::draw::drawable;
 use crate::expr::{ExprKind, ParameterTable, Site};
 use crate::model::{Model, PlaceId, ScalarType};
 use crate::problem::{Problem, suggest};
-use crate::workload::{Action, Assignment, Change, Operation, Parameter, ParameterSource, Write};
+use crate::workload::{
+    Action, Assignment, Change, Favouring, Operation, Parameter, ParameterSource, Query, Write,
+};
 
-const KEYS: [&str; 5] = ["every", "per_second", "budget", "instead_of", "params"];
+const KEYS: [&str; 6] = ["every", "per_second", "budget", "instead_of", "params", "pick"];
 
 pub(super) fn read(model: &Model, top: &Table) -> Parsed<Vec<Operation>> {
     let queries = top.section("query")?;
@@ -48,6 +51,8 @@ fn operation<'a>(
                 .problem(format!("no other operation is called `{name}`; {}", suggest(name, others.clone()))))
         }
     })?;
+    let parameters = parameters(model, &table, &action, &declared)?;
+    let pick = table.read("pick", |node| favouring(model, node, &action, &parameters))?;
     let clauses = own_keys.iter().filter_map(|key| table.get(key));
     Ok(Operation {
         name: node.name()?.into(),
@@ -58,10 +63,34 @@ fn operation<'a>(
         per_second: rate(&table)?,
         budget: table.read("budget", Node::duration)?,
         instead_of,
-        parameters: parameters(model, &table, &action, &declared)?,
+        parameters,
+        pick,
         action,
         span: node.key_span.clone(),
     })
+}
+
+fn favouring(model: &Model, node: &Node, action: &Action, parameters: &[Parameter]) -> Parsed<Favouring> {
+    let table = node.table()?.only(&["by", "skew"])?;
+    if parameters.iter().all(|parameter| parameter.source != ParameterSource::Data) {
+        return Err(node.key_problem(
+            "`pick` chooses the instances that parameters are drawn from, and this draws none",
+        ));
+    }
+    let site = match action {
+        Action::Query(Query { from, list: Some(list), .. }) => {
+            Site::of(model, *from).items(model, &list.path, list.item)
+        }
+        Action::Query(Query { from: entity, .. }) | Action::Write(Write { entity, .. }) => {
+            Site::of(model, *entity)
+        }
+    };
+    let by = table.require("by", "\"created_at desc\"")?;
+    let order = queries::sort_keys(&mut Reader::new(model, site, None), by)?;
+    if order.iter().any(|key| matches!(key.expr.kind, ExprKind::Aggregate(..))) {
+        return Err(by.expected("an order of single instances, such as \"created_at desc\""));
+    }
+    Ok(Favouring { order, skew: table.read("skew", |node| node.number(10.0))?.unwrap_or(1.0) })
 }
 
 fn spelled(node: &Node) -> String {
@@ -154,6 +183,10 @@ fn generated(model: &Model, write: &Write, parameter: usize, ty: ScalarType) -> 
         })?,
         Change::Delete => return None,
     };
+    // A map describes its values.
+    if let Some((above, map)) = model[holder].holder.filter(|_| model[model[holder].ty].map_entry) {
+        return ty.is_text().then_some(ParameterSource::Generated { ty: model[above].ty, field: map });
+    }
     let holder = model[holder].ty;
     let fits = matches!(model[holder].fields[field].item, crate::Item::Scalar(own) if own == ty || (own.is_text() && ty.is_text()));
     fits.then_some(ParameterSource::Generated { ty: holder, field })

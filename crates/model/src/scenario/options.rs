@@ -13,9 +13,9 @@ use crate::limits::{MAX_COUNT, MAX_ID_LENGTH, MAX_LENGTH};
 use crate::model::{Field, Item, Model, ScalarType, TypeId};
 use crate::time::{DAY, parse_instant, parse_interval};
 
-pub(super) const KEYS: [&str; 13] = [
+pub(super) const KEYS: [&str; 14] = [
     "null", "optional", "distinct", "skew", "unique", "ordered", "range", "around", "true", "values",
-    "scale", "length", "count",
+    "scale", "length", "count", "keys",
 ];
 
 pub(super) fn read(
@@ -44,6 +44,18 @@ impl FieldReader<'_> {
 
     fn is_id(&self) -> bool {
         self.model[self.ty].entity && self.index == 0
+    }
+
+    fn is_map(&self) -> bool {
+        self.model.is_map(self.field().item)
+    }
+
+    /// The type of the values that the options describe.
+    fn scalar(&self) -> Option<ScalarType> {
+        match self.field().item {
+            Item::Scalar(scalar) => Some(scalar),
+            Item::Object(_) => self.is_map().then_some(ScalarType::Text),
+        }
     }
 
     fn spec(&self, declaration: &Declaration) -> Parsed<FieldSpec> {
@@ -99,9 +111,12 @@ impl FieldReader<'_> {
 
     fn applies(&self, key: &str) -> bool {
         use ScalarType::*;
-        let scalar = if let Item::Scalar(scalar) = self.field().item { Some(scalar) } else { None };
+        let scalar = self.scalar();
         let is = |types: &[ScalarType]| scalar.is_some_and(|scalar| types.contains(&scalar));
         match key {
+            "keys" => self.is_map(),
+            "unique" if self.is_map() => false,
+            "unique" | "ordered" | "range" | "length" if self.field().refers_to.is_some() => false,
             "null" | "optional" => !self.field().list && !self.is_id(),
             "count" => self.field().list,
             "distinct" | "skew" => scalar.is_some() && !is(&[Bool]) && !self.is_id(),
@@ -120,12 +135,18 @@ impl FieldReader<'_> {
     fn options(&self, table: &Table) -> Parsed<Options> {
         if let Some(node) = table.entries.iter().find(|node| !self.applies(node.key)) {
             let field = self.field();
-            let what =
-                if self.is_id() { "an id".into() } else { self.model.type_name(field.item, field.list) };
+            let what = match field.refers_to {
+                Some(_) => "a reference".into(),
+                None if self.is_id() => "an id".into(),
+                None => self.model.type_name(field.item, field.list),
+            };
             let usable: Vec<_> = KEYS.into_iter().filter(|key| self.applies(key)).collect();
             let advice = match node.key {
                 "values" => ". For a choice among labels, write type = \"enum\"",
                 "count" if !self.is_id() => ". For a list, put [] after the type",
+                "null" | "optional" if self.is_map() => {
+                    ". A map is never null, but its `count` may start at 0"
+                }
                 "null" | "optional" if field.list => ". A list is never null, but its `count` may start at 0",
                 _ => "",
             };
@@ -140,10 +161,8 @@ impl FieldReader<'_> {
         Ok(Options {
             null: table.read("null", Node::share)?.unwrap_or(if optional { 0.1 } else { 0.0 }),
             count: table.read("count", |node| spread(node, MAX_COUNT))?.unwrap_or(Spread::Uniform(0, 5)),
-            domain: match self.field().item {
-                Item::Scalar(scalar) => Some(self.domain(table, scalar, pick)?),
-                Item::Object(_) => None,
-            },
+            domain: self.scalar().map(|scalar| self.domain(table, scalar, pick)).transpose()?,
+            keys: self.is_map().then(|| super::maps::keys(table.get("keys"))).transpose()?,
             pick,
         })
     }
@@ -159,11 +178,16 @@ impl FieldReader<'_> {
                 node.key_problem(format!("`{}` cannot go with `unique` or `ordered`; keep one", node.key))
             );
         }
-        Ok(match (pooled, unique, ordered) {
-            (_, _, true) => Pick::Ordered { unique },
-            (_, true, _) => Pick::Unique,
-            (Some(_), ..) if self.field().item != Item::Scalar(ScalarType::Enum) => Pick::Pool {
-                size: table.read("distinct", |node| node.whole(1, 1 << 50))?.unwrap_or(1000),
+        let (is_pooled, default_size) = match self.field().refers_to {
+            Some(_) => (true, u64::MAX),
+            None if self.is_map() => (true, 100),
+            None => (pooled.is_some() && self.scalar() != Some(ScalarType::Enum), 1000),
+        };
+        Ok(match (unique, ordered) {
+            (_, true) => Pick::Ordered { unique },
+            (true, _) => Pick::Unique,
+            _ if is_pooled => Pick::Pool {
+                size: table.read("distinct", |node| node.whole(1, 1 << 50))?.unwrap_or(default_size),
                 skew: table.read("skew", |node| node.number(10.0))?.unwrap_or(0.0),
             },
             _ => Pick::Random,

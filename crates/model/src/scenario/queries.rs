@@ -2,17 +2,18 @@
 
 use super::expressions::{Reader, placed_entity};
 use super::node::{Node, Parsed, Table};
-use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, Site, Type, parse_sort_keys};
-use crate::model::{Model, ScalarType};
-use crate::workload::{Column, Fetch, Query, SortKey};
+use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, Path, Site, Type, parse_sort_keys};
+use crate::model::{Item, Model, ScalarType};
+use crate::workload::{Column, Fetch, ListOf, Query, SortKey};
 
 pub(super) const KEYS: [&str; 8] =
     ["from", "select", "where", "group_by", "order_by", "limit", "offset", "fetch"];
 
 pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable) -> Parsed<Query> {
-    let from = placed_entity(model, table.require("from", "\"Order\"")?)?;
-    let mut reader = Reader::new(model, Site::of(model, from), Some(parameters));
-    let mut query = Query::whole(from, table.read("where", |node| reader.condition(node))?);
+    let (mut query, site) = range(model, table.require("from", "\"Order\"")?)?;
+    let mut reader = Reader::new(model, site, Some(parameters));
+    reader.crosses_references = true;
+    query.filter = table.read("where", |node| reader.condition(node))?;
     let items = |key| table.get(key).map(Node::one_or_many).unwrap_or_default();
     let keys = items("group_by")
         .iter()
@@ -51,10 +52,11 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
     if !keys.is_empty() || outputs.iter().any(|(expr, _)| is_aggregate(expr)) {
         if let Some((_, node)) = outputs.iter().find(|(expr, _)| !is_aggregate(expr) && !keys.contains(expr))
         {
-            return Err(node
-                .problem("in a grouped query this must be in `group_by`, or inside count, sum, min or max"));
+            return Err(node.problem(
+                "in a grouped query this must be in `group_by`, or inside count, sum, avg, min or max",
+            ));
         }
-        if query.returns_whole_entity() {
+        if table.get("select").or(table.get("group_by")).is_none() || query.returns_whole_entity() {
             table.require("select", "[\"count(*)\"]")?;
         }
         query.group_by = Some(keys);
@@ -64,6 +66,29 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
     break_ties(model, &mut query);
     query.fetch = table.read("fetch", fetch)?.unwrap_or(Fetch::Best);
     Ok(query)
+}
+
+/// Everything that `from` names, and where expressions about it stand.
+fn range(model: &Model, node: &Node) -> Parsed<(Query, Site)> {
+    let text = node.string()?;
+    let holder = text.match_indices('.').find_map(|(dot, _)| {
+        let ty = model
+            .type_named(&text[..dot])
+            .filter(|ty| model[*ty].entity && !model.places_of(*ty).is_empty())?;
+        Some((ty, &text[dot + 1..]))
+    });
+    let Some((from, list)) = holder.filter(|_| model.type_named(text).is_none()) else {
+        let from = placed_entity(model, node)?;
+        return Ok((Query::whole(from, None), Site::of(model, from)));
+    };
+    let (list, items) = Reader::new(model, Site::of(model, from), None).own_list_named(list, node)?;
+    let ty = items.type_of(model, &Path::HERE).map_err(|error| node.inside(error))?;
+    let label = if items.scalar_item.is_some() { "it" } else { "" };
+    let columns = vec![Column { label: label.into(), expr: Expr::path(Path::HERE, ty) }];
+    Ok((
+        Query { list: Some(ListOf { path: list, item: ty.item() }), columns, ..Query::whole(from, None) },
+        items,
+    ))
 }
 
 fn rows(node: &Node) -> Parsed<u64> {
@@ -77,7 +102,7 @@ fn fetch(node: &Node) -> Parsed<Fetch> {
     }
 }
 
-fn sort_keys(reader: &mut Reader, node: &Node) -> Parsed<Vec<SortKey>> {
+pub(super) fn sort_keys(reader: &mut Reader, node: &Node) -> Parsed<Vec<SortKey>> {
     let parsed = match (parse_sort_keys(node.string()?), reader.output(node)) {
         (_, Ok(expr)) => {
             return Ok(vec![SortKey { expr: sortable(expr, node)?, descending: false, nulls_first: false }]);
@@ -111,7 +136,16 @@ fn break_ties(model: &Model, query: &mut Query) {
     if query.order.is_empty() && query.limit.is_none() && query.offset == 0 {
         return;
     }
-    let identity = query.group_by.clone().unwrap_or_else(|| vec![Expr::id(model, query.from, Anchor::Up(0))]);
+    let identity = query.group_by.clone().unwrap_or_else(|| match &query.list {
+        None => vec![Expr::id(model, query.from, Anchor::Up(0))],
+        Some(ListOf { item: Item::Object(ty), .. }) if model[*ty].entity => {
+            vec![Expr::id(model, *ty, Anchor::Up(0))]
+        }
+        Some(list) => vec![
+            Expr::id(model, query.from, Anchor::Up(list.path.steps.len())),
+            Expr { kind: ExprKind::Position, ty: Type::INT },
+        ],
+    });
     for expr in identity {
         if query.order.iter().all(|key| key.expr != expr) {
             query.order.push(SortKey { expr, descending: false, nulls_first: false });

@@ -8,6 +8,7 @@ use crate::problem::{Problem, clip, suggest};
 const DEFAULT_LABELS: [&str; 3] = ["a", "b", "c"];
 
 /// A field's options as written, for reading once the whole model is known.
+#[derive(Default)]
 pub(super) struct Declaration<'a> {
     pub options: Table<'a>,
     pub when: Vec<Table<'a>>,
@@ -25,13 +26,20 @@ pub(super) fn read<'a>(top: &Table<'a>) -> Parsed<(Model, Vec<Vec<Declaration<'a
         if item_named(&model, name).is_some() || name.ends_with("[]") {
             return Err(node.key_problem(format!("`{name}` already names a type; choose another name")));
         }
-        model.types.push(ObjectType { name: name.into(), entity: index < entities.len(), fields: vec![] });
+        let entity = index < entities.len();
+        model.types.push(ObjectType { name: name.into(), entity, map_entry: false, fields: vec![] });
     }
+    model.types.push(map_entry());
     let mut declarations = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
         let (fields, declared) = read_fields(&model, node, model.types[index].entity)?.into_iter().unzip();
         model.types[index].fields = fields;
         declarations.push(declared);
+    }
+    if model.types.iter().flat_map(|ty| &ty.fields).any(|field| model.is_map(field.item)) {
+        declarations.push(vec![Declaration::default(), Declaration::default()]);
+    } else {
+        model.types.pop();
     }
     let roots = top.section("aggregates")?;
     if roots.is_empty() {
@@ -43,10 +51,48 @@ pub(super) fn read<'a>(top: &Table<'a>) -> Parsed<(Model, Vec<Vec<Declaration<'a
     for node in &roots {
         model.aggregates.push(entity_named(&model, node.key).map_err(|why| node.key_problem(why))?);
     }
+    resolve_references(&mut model, &declarations)?;
     for aggregate in model.aggregates.clone() {
         add_place(&mut model, aggregate, None, &declarations)?;
     }
     Ok((model, declarations))
+}
+
+fn required(name: &str, scalar: ScalarType) -> Field {
+    let item = Item::Scalar(scalar);
+    Field { name: name.into(), item, list: false, optional: false, labels: vec![], refers_to: None }
+}
+
+/// It comes last, so that a type which the user calls `map` is found first.
+fn map_entry() -> ObjectType {
+    let value = Field { optional: true, ..required("value", ScalarType::Text) };
+    ObjectType {
+        name: "map".into(),
+        entity: false,
+        map_entry: true,
+        fields: vec![required("key", ScalarType::Text), value],
+    }
+}
+
+/// Gives each reference the type of its aggregate's id, which is known only once every type is read.
+fn resolve_references(model: &mut Model, declarations: &[Vec<Declaration>]) -> Parsed<()> {
+    for (ty, declared) in declarations.iter().enumerate() {
+        for (index, declaration) in declared.iter().enumerate() {
+            let Some((target, node)) =
+                model.types[ty].fields[index].refers_to.zip(declaration.options.get("ref"))
+            else {
+                continue;
+            };
+            if !model.aggregates.contains(&target) {
+                let name = &model[target].name;
+                return Err(node.problem(format!(
+                    "only an aggregate can be referred to; list {name} under [aggregates]"
+                )));
+            }
+            model.types[ty].fields[index].item = Item::Scalar(model.id_type(target));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn entity_named(model: &Model, name: &str) -> Result<TypeId, String> {
@@ -81,7 +127,7 @@ fn read_fields<'a>(model: &Model, node: &Node<'a>, entity: bool) -> Parsed<Vec<(
             let (field, declaration) = fields.remove(index);
             let usable =
                 matches!(field.item, Item::Scalar(ScalarType::Uuid | ScalarType::Int | ScalarType::Text));
-            if !usable || field.list || field.optional {
+            if !usable || field.list || field.optional || field.refers_to.is_some() {
                 return Err(
                     entries[index].problem("an entity's id is a required \"uuid\", \"int\" or \"text\"")
                 );
@@ -89,12 +135,8 @@ fn read_fields<'a>(model: &Model, node: &Node<'a>, entity: bool) -> Parsed<Vec<(
             (field, declaration)
         }
         None => {
-            let item = Item::Scalar(ScalarType::Uuid);
             let options = Table { entries: vec![], span: node.key_span.clone() };
-            (
-                Field { name: "id".into(), item, list: false, optional: false, labels: vec![] },
-                Declaration { options, when: vec![] },
-            )
+            (required("id", ScalarType::Uuid), Declaration { options, when: vec![] })
         }
     };
     fields.insert(0, id);
@@ -108,11 +150,19 @@ fn read_field<'a>(model: &Model, node: &Node<'a>) -> Parsed<(Field, Declaration<
             node.table().map_err(|_| node.expected("a type such as \"text\", or { type = \"text\", … }"))?
         }
     };
-    let options = options.only(&[&["type", "when"], &super::options::KEYS[..]].concat())?;
-    let type_node = options.require("type", "\"text\"")?;
+    let options = options.only(&[&["type", "ref", "when"], &super::options::KEYS[..]].concat())?;
+    let type_node = match (options.get("ref"), options.get("type")) {
+        (Some(_), Some(node)) => {
+            return Err(node.key_problem("a `ref` takes the type of that aggregate's id; leave `type` out"));
+        }
+        (Some(node), None) => node,
+        (None, _) => options.require("type", "\"text\"")?,
+    };
     let spelled = type_node.string()?.trim();
     let (name, list) = spelled.strip_suffix("[]").map_or((spelled, false), |name| (name.trim_end(), true));
-    let item = item_named(model, name).ok_or_else(|| {
+    let refers_to = options.read("ref", |node| entity_named(model, name).map_err(|why| node.problem(why)))?;
+    let item = refers_to.map_or_else(|| item_named(model, name), |_| Some(Item::Scalar(ScalarType::Uuid)));
+    let item = item.ok_or_else(|| {
         if name.ends_with("[]") {
             return type_node
                 .problem("a list cannot hold lists; put the inner one in a [value] type, or use \"json\"");
@@ -124,7 +174,14 @@ fn read_field<'a>(model: &Model, node: &Node<'a>) -> Parsed<(Field, Declaration<
     let when = (options.get("when").map(Node::one_or_many).unwrap_or_default().iter())
         .map(|entry| entry.table()?.only(&[&["if"], &super::options::KEYS[..]].concat()))
         .collect::<Parsed<Vec<_>>>()?;
-    let mut field = Field { name: node.name()?.into(), item, list, optional: false, labels: vec![] };
+    if list && model.is_map(item) {
+        return Err(
+            type_node.problem("a list cannot hold maps; put the map in a [value] type, or use \"json\"")
+        );
+    }
+    let list = list || model.is_map(item);
+    let mut field =
+        Field { name: node.name()?.into(), item, list, optional: false, labels: vec![], refers_to };
     for table in std::iter::once(&options).chain(&when) {
         field.optional |= table.get("null").is_some() || table.read("optional", Node::flag)? == Some(true);
         if options.get("values").is_some() {
@@ -170,7 +227,7 @@ fn add_place(
             format!("{name} would contain itself; refer to it by id, or keep the nested part as \"json\"")
         } else if model.aggregates.contains(&inner) {
             format!(
-                "{name} is an aggregate, and aggregates refer to one another by id only; use its id's type here"
+                "{name} is an aggregate, and aggregates refer to one another by id only; write {{ ref = \"{name}\" }}"
             )
         } else if model.lineage(place).count() > MAX_DEPTH {
             "objects nest deeper here than the limit of 16; keep the inner part as \"json\"".into()

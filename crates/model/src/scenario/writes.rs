@@ -2,8 +2,8 @@
 
 use super::expressions::{Reader, placed_entity};
 use super::node::{Node, Parsed, Table};
-use crate::expr::{Anchor, ParameterTable, Site};
-use crate::model::Model;
+use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, Site};
+use crate::model::{Model, TypeId};
 use crate::problem::{Problem, suggest};
 use crate::workload::{Append, Assignment, Change, Remove, Update, Via, Write};
 
@@ -37,7 +37,7 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
         return Err(verb.problem(format!("{name} is not an aggregate; {advice}. Otherwise {known}")));
     }
     let mut reader = Reader::new(model, Site::of(model, entity), Some(parameters));
-    let filter = table.read("where", |node| reader.condition(node))?;
+    let filter = table.read("where", |node| condition(&mut reader, node))?;
     let change = match verb.key {
         "insert" => Change::Insert { with: with(&mut reader, table)? },
         "delete" => Change::Delete,
@@ -49,6 +49,22 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
         _ => Err(node.expected("\"aggregate\" (load, change, save) or \"server\" (the default)")),
     })?;
     Ok(Write { entity, filter, change, via: via.unwrap_or(Via::Server) })
+}
+
+/// Each execution's outcome is worked out on unchanged data, so it must not depend on what others change.
+fn condition(reader: &mut Reader, node: &Node) -> Parsed<Expr> {
+    reader.crosses_references = true;
+    let condition = reader.condition(node)?;
+    reader.crosses_references = false;
+    let model = reader.model;
+    let is_changed =
+        |ty: TypeId| reader.site.places.iter().any(|place| model[model.root_of(*place)].ty == ty);
+    if condition.contains(&|kind| matches!(kind, ExprKind::Across(crossing) if is_changed(crossing.target))) {
+        return Err(node.problem(
+            "a write cannot follow a reference to the type of aggregate that it changes; compare the id",
+        ));
+    }
+    Ok(condition)
 }
 
 fn update(reader: &mut Reader, table: &Table) -> Parsed<Update> {
@@ -90,6 +106,9 @@ fn with(reader: &mut Reader, table: &Table) -> Parsed<Vec<Assignment>> {
     let fixed = reader.assignments(node)?;
     if fixed.iter().any(|assignment| assignment.target.anchor != Anchor::Up(0)) {
         return Err(node.problem("`with` fixes fields of the new object only; change others with `set`"));
+    }
+    if fixed.iter().any(|assignment| reader.is_key(&assignment.target)) {
+        return Err(node.problem("`with` cannot fix a key of a map; the new object's map is generated"));
     }
     Ok(fixed)
 }

@@ -1,13 +1,13 @@
 //! Groups the places of a type into as few scans as the mapping and the operation allow.
 
 use itertools::Itertools;
-use persistbench_model::{self as model, Anchor, CompareOp, ExprKind, Path, PlaceId, Type, TypeId};
+use persistbench_model::{self as model, Anchor, CompareOp, ExprKind, Path, PlaceId, Query, Type, TypeId};
 use sea_query::ExprTrait;
 
 use super::Compiler;
 use super::branch::{Branch, JsonBase, JsonSpot, NodeId, Spot};
 use super::trace::Touch;
-use crate::mapping::{Home, TableId};
+use crate::mapping::{Home, Owner, Slot, TableId};
 use crate::sql;
 
 /// What an operation reads above its instances.
@@ -19,6 +19,8 @@ pub(crate) struct Needs {
     /// do without: they come from whichever aggregate a row turns out to have.
     pub root: bool,
     pub addresses: bool,
+    /// Its place in the list that the query ranges over.
+    pub position: bool,
 }
 
 impl Needs {
@@ -31,6 +33,7 @@ impl Needs {
 
     pub fn expr(&mut self, expr: &model::Expr) {
         expr.paths().iter().for_each(|path| self.path(path));
+        self.position |= expr.kind == ExprKind::Position;
     }
 
     pub fn returned(&mut self, expr: &model::Expr) {
@@ -76,6 +79,8 @@ struct Scan {
     route: Vec<usize>,
     /// How many of the needed holders are inside that document too.
     holders_inside: usize,
+    /// Whether the table's rows are all the items of the list that the query ranges over, and no others.
+    is_the_list: bool,
 }
 
 impl<'a> Compiler<'a> {
@@ -84,13 +89,28 @@ impl<'a> Compiler<'a> {
         &'a self,
         entity: TypeId,
         filter: Option<&model::Expr>,
+        needs: Needs,
+        finish: impl Fn(&mut Branch<'a>) -> T,
+    ) -> Vec<(Branch<'a>, T)> {
+        self.branches_of(&Query::whole(entity, None), filter, needs, finish)
+    }
+
+    /// The same over whatever a query ranges over.
+    pub fn branches_of<T>(
+        &'a self,
+        query: &Query,
+        filter: Option<&model::Expr>,
         mut needs: Needs,
         finish: impl Fn(&mut Branch<'a>) -> T,
     ) -> Vec<(Branch<'a>, T)> {
         filter.iter().for_each(|filter| needs.expr(filter));
+        let list = query.list.as_ref().map(|list| &list.path);
+        let items_alone = list.filter(|_| needs.up == 0 && !needs.root);
+        needs.up = needs.up.saturating_sub(list.map_or(0, |list| list.steps.len()));
         let mut scans: Vec<(Scan, Vec<Vec<usize>>)> = Vec::new();
-        for place in self.model.places_of(entity) {
-            let (scan, inside) = self.scan_for(place, needs);
+        for place in self.model.places_of(query.from) {
+            let of_list = items_alone.and_then(|list| self.scan_of_list(place, list));
+            let (scan, inside) = of_list.map_or_else(|| self.scan_for(place, needs), |scan| (scan, vec![]));
             match scans.iter_mut().find(|(known, _)| *known == scan) {
                 Some((_, routes)) if routes.contains(&inside) => {}
                 Some((_, routes)) => routes.push(inside),
@@ -104,13 +124,36 @@ impl<'a> Compiler<'a> {
         let build = |((scan, inside), filter): (&(Scan, Vec<Vec<usize>>), &Option<model::Expr>)| {
             let mut branch = Branch::new(self, scan.table);
             branch.addresses = needs.addresses;
-            let present = branch.reach(scan, inside, needs.up);
+            let mut present = branch.reach(scan, inside, needs.up);
+            if let Some(list) = list {
+                branch.enter(scan, list, needs.position);
+                // An absent holder has no items.
+                present = None;
+            }
             branch.filter(filter.as_ref());
             branch.ensure(present);
             let finished = finish(&mut branch);
             (branch, finished)
         };
         scans.iter().cartesian_product(&filters).map(build).collect()
+    }
+
+    /// A list's own table, where its holders need not be visited.
+    fn scan_of_list(&self, place: PlaceId, list: &Path) -> Option<Scan> {
+        let (holder, field) = list.field_from(self.model, place)?;
+        let Slot::Child(link) = self.mapping.slot_of(self.model, holder, field) else { return None };
+        // A table on the way there could hold the objects of other places too.
+        let homes = self.mapping.homes(self.model, holder);
+        let is_direct = homes[self.model.lineage(place).count()..].iter().all(|home| *home == Home::Inline);
+        (is_direct && matches!(self.mapping[link.table].owners[..], [Owner { fields: 1, .. }])).then(|| {
+            Scan {
+                table: link.table,
+                top_type: self.model[place].ty,
+                route: vec![],
+                holders_inside: 0,
+                is_the_list: true,
+            }
+        })
     }
 
     /// The scan that reaches a place, and the rest of the route if that goes on inside a document.
@@ -122,7 +165,7 @@ impl<'a> Compiler<'a> {
             .expect("an aggregate is always a row");
         let outside = homes.iter().rposition(|home| *home != Home::Json).unwrap_or(0);
         // In a document table the row itself is inside the document; elsewhere only a field of it is.
-        let whole_row = matches!(self.mapping[table].content, crate::mapping::Slot::Json(_));
+        let whole_row = matches!(self.mapping[table].content, Slot::Json(_));
         let boundary = if whole_row || outside == route.len() { outside } else { outside + 1 };
         let top_place = self.model.lineage(place).nth(route.len() - top).unwrap_or(place);
         let scan = Scan {
@@ -130,6 +173,7 @@ impl<'a> Compiler<'a> {
             top_type: self.model[top_place].ty,
             route: route[top..boundary].to_vec(),
             holders_inside: needs.up.min(route.len() - boundary),
+            is_the_list: false,
         };
         (scan, route[boundary..].to_vec())
     }
@@ -150,6 +194,17 @@ impl Branch<'_> {
             };
         let Spot::Json(json) = self.spot(self.instance) else { return None };
         optional.then(|| sql::call("jsonb_typeof", [self.json(&json)]).eq(sql::text("object")))
+    }
+
+    /// Makes the items of the instance's list the instances.
+    fn enter(&mut self, scan: &Scan, list: &Path, with_position: bool) {
+        if scan.is_the_list {
+            let (row, column) = (self.row_of(self.top), self.compiler.mapping[scan.table].position);
+            self.position = column.filter(|_| with_position).map(|column| self.column(row, column));
+        } else {
+            let list = self.node_at(self.instance, list);
+            (self.instance, self.position) = self.items(list, with_position);
+        }
     }
 
     /// The node at the end of a route, its type, and whether it is in a document and may be absent.
@@ -185,7 +240,7 @@ impl Branch<'_> {
                 [format!("holder_{level}"), format!("address_{level}")]
             }
         };
-        let mut labels = vec![Vec::new(); holders + 1];
+        let mut nestings = vec![Vec::new(); holders + 1];
         let mut any_optional = false;
         let mut selects = Vec::new();
         for route in routes {
@@ -193,12 +248,12 @@ impl Branch<'_> {
                 let (instance, _, optional) = branch.descend(start, ty, route);
                 any_optional |= optional;
                 let mut columns = Vec::new();
-                for (level, labels) in labels.iter_mut().enumerate() {
+                for (level, nestings) in nestings.iter_mut().enumerate() {
                     let Some(Spot::Json(json)) = branch.above(instance, level).map(|node| branch.spot(node))
                     else {
                         continue;
                     };
-                    labels.extend(branch.labels(&json));
+                    nestings.extend(json.nestings());
                     columns.extend(
                         [Some(branch.json(&json)), branch.address(&json)].into_iter().zip(names(level)),
                     );
@@ -212,12 +267,12 @@ impl Branch<'_> {
         }
         let alias = self.lateral(sql::union_all(selects), "found");
         let mut node = self.above(start, 1).filter(|_| up > holders);
-        for (level, labels) in labels.into_iter().enumerate().rev() {
+        for (level, nestings) in nestings.into_iter().enumerate().rev() {
             let [value, address] = names(level).map(|name| sql::column(&alias, &name));
             let base = JsonBase {
                 value,
                 address: self.addresses.then_some(address),
-                labels: labels.into_iter().unique().collect(),
+                nestings: nestings.into_iter().unique().collect(),
             };
             node = Some(self.add_node(
                 Spot::Json(JsonSpot { base: Some(Box::new(base)), steps: vec![], ..document }),
@@ -268,6 +323,9 @@ impl Branch<'_> {
             } else {
                 self.restrict(condition);
             }
+        }
+        for conjunct in conjuncts.iter().filter(|_| spelling.contained) {
+            self.containment(conjunct).into_iter().for_each(|test| self.restrict_first(test));
         }
         for prefilter in spelling.prefilters.iter().filter(|prefilter| prefilter.table == table) {
             let before = self.document_reads;

@@ -1,6 +1,8 @@
 //! Expressions of the model as SQL with the same meaning, wherever their fields are stored.
 
-use persistbench_model::{self as model, ArithmeticOp, CompareOp, ExprKind, Path, ScalarType, Type, Value};
+use persistbench_model::{
+    self as model, ArithmeticOp, CompareOp, ExprKind, Path, ScalarType, TimeUnit, Type, Value,
+};
 use sea_query::{BinOper, Expr, ExprTrait, Query};
 
 use super::Input;
@@ -46,6 +48,34 @@ impl Term {
             _ => return self,
         };
         Term { expr: sql::collate(expr, "C"), ty: self.ty, as_text: true }
+    }
+
+    /// In a document, most units are a prefix of the text, which is far cheaper than parsing it.
+    fn truncated(self, unit: TimeUnit) -> Term {
+        const START: &str = "0001-01-01T00:00:00.000000Z";
+        let kept = match (unit, self.ty == Type::TIMESTAMP) {
+            (TimeUnit::Year, _) => Some(4),
+            (TimeUnit::Month, _) => Some(7),
+            (TimeUnit::Week | TimeUnit::Quarter, _) => None,
+            (TimeUnit::Day, _) | (_, false) => Some(10),
+            (TimeUnit::Hour, true) => Some(13),
+            (TimeUnit::Minute, true) => Some(16),
+            (TimeUnit::Second, true) => Some(19),
+        };
+        if let Some(kept) = kept.filter(|_| self.as_text) {
+            let start = sql::call("left", [self.expr, sql::integer(kept as i64)]);
+            return Term {
+                expr: sql::binary(start, "||", sql::text(&START[kept..])),
+                ty: Type::TIMESTAMP,
+                as_text: true,
+            };
+        }
+        let instant = if self.ty == Type::TIMESTAMP {
+            self.native().expr
+        } else {
+            sql::cast(self.expr, SqlType::Timestamptz)
+        };
+        Term::new(sql::call("date_trunc", [sql::text(unit.name()), instant]), Type::TIMESTAMP)
     }
 
     pub fn sql_type(&self) -> SqlType {
@@ -177,6 +207,9 @@ impl Branch<'_> {
             ExprKind::Convert(inner) => sql::cast(self.term(inner, here).native().expr, expr.ty.into()),
             ExprKind::Has(list, condition) => {
                 let list = self.node_at(here, list);
+                if let Some(test) = self.array_has(list, condition) {
+                    return Term::new(test, expr.ty);
+                }
                 let (mut select, ()) = self.subquery(|branch| {
                     let (item, _) = branch.items(list, false);
                     for conjunct in condition.conjuncts() {
@@ -186,7 +219,18 @@ impl Branch<'_> {
                 });
                 Expr::exists(select.expr(sql::integer(1)).take())
             }
-            ExprKind::Length(list) => self.length(list, here),
+            ExprKind::Length(list) => {
+                let list = self.node_at(here, list);
+                self.length(list)
+            }
+            ExprKind::Truncate(unit, time) => return self.term(time, here).truncated(*unit),
+            ExprKind::Across(crossing) => {
+                let there = self.referent(crossing, here);
+                return self.term(&crossing.inner, there);
+            }
+            ExprKind::Position => {
+                sql::cast(self.position.clone().unwrap_or_else(|| sql::integer(0)), SqlType::Int8)
+            }
             ExprKind::Aggregate(_, Some(argument)) => return self.typed(argument, here),
             ExprKind::Aggregate(_, None) => sql::raw("TRUE"),
         };
@@ -204,6 +248,7 @@ impl Branch<'_> {
     pub fn scalar(&mut self, node: NodeId, ty: Type) -> Term {
         match self.spot(node) {
             Spot::Copy { row, column } => Term::new(self.copy(row, &column), ty),
+            Spot::Element { value, .. } => Term::new(value, ty),
             Spot::Stored { row, slot: &(Slot::Column(column) | Slot::Json(column)) } => {
                 Term::new(self.column(row, column), ty)
             }
@@ -265,19 +310,16 @@ impl Branch<'_> {
     }
 
     fn null_test(&mut self, subject: &model::Expr, here: NodeId, wanted: bool) -> Expr {
-        let tested = match &subject.kind {
-            ExprKind::Path(path) => {
-                let node = self.node_at(here, path);
-                match (self.spot(node), SqlType::from(subject.ty)) {
-                    (Spot::Stored { slot: Slot::Inline(_), .. }, _) => match self.guard(node) {
-                        Some((column, _)) => column,
-                        None => return sql::raw(if wanted { "FALSE" } else { "TRUE" }),
-                    },
-                    (Spot::Json(json), ty) if ty != SqlType::Jsonb => self.extract(&json, "->>"),
-                    _ => self.scalar(node, subject.ty).expr,
-                }
-            }
-            _ => self.typed(subject, here).expr,
+        let tested = match self.node_of(subject, here) {
+            Some(node) => match (self.spot(node), SqlType::from(subject.ty)) {
+                (Spot::Stored { slot: Slot::Inline(_), .. }, _) => match self.guard(node) {
+                    Some((column, _)) => column,
+                    None => return sql::raw(if wanted { "FALSE" } else { "TRUE" }),
+                },
+                (Spot::Json(json), ty) if ty != SqlType::Jsonb => self.extract(&json, "->>"),
+                _ => self.scalar(node, subject.ty).expr,
+            },
+            None => self.typed(subject, here).expr,
         };
         if wanted { tested.is_null() } else { tested.is_not_null() }
     }
@@ -305,18 +347,5 @@ impl Branch<'_> {
             ArithmeticOp::Multiply => left.mul(right),
         };
         if ty == Type::INT && is_date(sides[0].ty) { sql::cast(result, SqlType::Int8) } else { result }
-    }
-
-    fn length(&mut self, list: &Path, here: NodeId) -> Expr {
-        let list = self.node_at(here, list);
-        if let Spot::Json(json) = self.spot(list) {
-            return sql::cast(sql::call("jsonb_array_length", [self.json(&json)]), SqlType::Int8);
-        }
-        let (mut select, _) = self.subquery(|branch| branch.items(list, false));
-        let count = sql::subquery(select.expr(sql::raw("count(*)")).take());
-        match self.presence(list) {
-            Some(present) => sql::when(present, count, None),
-            None => count,
-        }
     }
 }

@@ -1,13 +1,13 @@
 //! The columns that bring back a value whole, with the rows of its child tables.
 
-use persistbench_model::{self as model, ExprKind, Item, Type};
+use persistbench_model::{self as model, Item, Type};
 use sea_query::{Expr, Query};
 
 use super::branch::{Branch, NodeId, RowId, Spot};
 use super::{Cells, Compiler};
 use crate::mapping::{ColumnId, Link, Slot, TableId};
 use crate::sql::{self, SqlType};
-use crate::wire::{Read, Source, Wire};
+use crate::wire::{Held, Read, Source, Wire};
 
 /// A child table whose rows are fetched beside their owners', not inside them.
 pub(super) struct ChildRows<'a> {
@@ -43,12 +43,10 @@ impl<'a> Fetched<'a> {
     }
 
     pub fn add(&mut self, branch: &mut Branch<'a>, expr: &model::Expr) {
-        let read = match (&expr.kind, expr.ty) {
-            (ExprKind::Path(path), Type::Object(_) | Type::List(_)) => {
-                let node = branch.node_at(branch.instance, path);
-                self.whole(branch, node, expr.ty)
-            }
-            _ => {
+        let is_whole = matches!(expr.ty, Type::Object(_) | Type::List(_));
+        let read = match is_whole.then(|| branch.node_of(expr, branch.instance)).flatten() {
+            Some(node) => self.whole(branch, node, expr.ty),
+            None => {
                 let term = branch.typed(expr, branch.instance);
                 Read::Field(self.cells.add(term.expr.clone(), term.sql_type()), term.wire())
             }
@@ -62,7 +60,7 @@ impl<'a> Fetched<'a> {
             Spot::Json(json) => {
                 return Read::Field(self.cells.add(branch.json(&json), SqlType::Jsonb), Wire::Json(ty));
             }
-            Spot::Copy { .. } => unreachable!("only scalars are copied"),
+            Spot::Copy { .. } | Spot::Element { .. } => unreachable!("these are scalars"),
         };
         let (compiler, table) = (branch.compiler, branch.table_of(row));
         let guard = branch.guard(node);
@@ -90,7 +88,20 @@ impl<'a> Fetched<'a> {
             (Slot::Column(column), Type::Scalar(scalar)) => {
                 Read::Field(cell(row, *column), Wire::Native(scalar))
             }
-            (Slot::Column(column) | Slot::Json(column), _) => Read::Field(cell(row, *column), Wire::Json(ty)),
+            (Slot::Array(column), Type::List(Item::Scalar(scalar))) => {
+                Read::Field(cell(row, *column), Wire::Array(scalar))
+            }
+            (Slot::Column(column) | Slot::Json(column) | Slot::Member(column) | Slot::Array(column), _) => {
+                Read::Field(cell(row, *column), Wire::Json(ty))
+            }
+            (Slot::Inline(shape), _) if let Some(column) = shape.document() => {
+                let document = Read::Field(cell(row, column), Wire::Json(ty));
+                let fields = shape.fields.iter().zip(&compiler.model[shape.ty].fields).enumerate();
+                let others = fields.filter(|(_, (slot, _))| !matches!(slot, Slot::Member(_)));
+                let read =
+                    |(index, (slot, field))| (index, self.slot(compiler, row, slot, Type::of_field(field)));
+                Read::Completed(Box::new(document), others.map(read).collect())
+            }
             (Slot::Inline(shape), _) => {
                 let fields = shape.fields.iter().zip(&compiler.model[shape.ty].fields);
                 let object = Read::Object(
@@ -106,7 +117,7 @@ impl<'a> Fetched<'a> {
             (Slot::Child(link), _) if self.nested => {
                 let alias = compiler.table_alias(link.table);
                 let mut cells = Cells::default();
-                let (position, item) = self.child(compiler, link, &alias, &mut cells, None, ty.item());
+                let (held, item) = self.child(compiler, link, &alias, &mut cells, None, ty.item());
                 let select = Query::select()
                     .expr(sql::call("ROW", cells.0.into_iter().map(|(value, _)| value)))
                     .from_as(compiler.mapping[link.table].name.clone(), alias.clone())
@@ -118,7 +129,7 @@ impl<'a> Fetched<'a> {
                     .take();
                 Read::Children {
                     source: Source::Nested(row.cells.add(sql::array_of(select), SqlType::Records)),
-                    position,
+                    held,
                     item,
                 }
             }
@@ -140,9 +151,9 @@ impl<'a> Fetched<'a> {
                     owner_key,
                     cells: Cells::default(),
                 });
-                let (position, item) = self.child(compiler, link, &alias, &mut cells, Some(part), ty.item());
+                let (held, item) = self.child(compiler, link, &alias, &mut cells, Some(part), ty.item());
                 self.children[part].cells = cells;
-                Read::Children { source: Source::Part { part, key }, position, item }
+                Read::Children { source: Source::Part { part, key }, held, item }
             }
         }
     }
@@ -156,13 +167,16 @@ impl<'a> Fetched<'a> {
         cells: &mut Cells,
         part: Option<usize>,
         item: Item,
-    ) -> (Option<usize>, Box<Read>) {
+    ) -> (Held, Box<Read>) {
         let table = &compiler.mapping[link.table];
         let mut column = |column| compiler.column(link.table, alias, column);
-        let position =
-            table.position.filter(|_| link.list).map(|position| cells.add(column(position), SqlType::Int4));
+        let held = match table.position.filter(|_| link.list) {
+            Some(position) => Held::List { position: cells.add(column(position), SqlType::Int4) },
+            None if link.entry.is_some() => Held::Map,
+            None => Held::AtMostOne,
+        };
         let mut row = Reader { table: link.table, column: &mut column, cells, part };
-        (position, Box::new(self.slot(compiler, &mut row, &table.content, Type::of_item(item))))
+        (held, Box::new(self.slot(compiler, &mut row, &table.content, Type::of_item(item))))
     }
 }
 
@@ -173,6 +187,7 @@ impl Read {
             Read::Constant(_) | Read::Field(..) => {}
             Read::Object(reads) => reads.iter_mut().for_each(|read| read.renumber(first)),
             Read::IfPresent(_, inner) => inner.renumber(first),
+            Read::Completed(_, others) => others.iter_mut().for_each(|(_, read)| read.renumber(first)),
             Read::Children { source, item, .. } => {
                 if let Source::Part { part, .. } = source {
                     *part += first;

@@ -6,6 +6,7 @@
 
 mod branch;
 mod branches;
+mod contained;
 mod expression;
 mod fetch;
 mod grouped;
@@ -21,14 +22,14 @@ use persistbench_model::{Arguments, Model, Value};
 use persistbench_record::Coupling;
 use sea_query::Expr;
 
-pub(crate) use self::branch::{Branch, JsonSpot, NodeId, RowId, Spot};
+pub(crate) use self::branch::{Branch, JsonSpot, Nesting, NodeId, RowId, Spot};
 pub(crate) use self::branches::{Needs, can_split};
 pub(crate) use self::expression::{Term, in_subjects_type};
 pub(crate) use self::prefilter::{Check, Prefilter, Summary, Test};
 pub(crate) use self::query::{Holding, Reading};
 pub(crate) use self::union::{Cells, Union, cell_name};
 use crate::mapping::{ColumnId, Mapping, Names, TableId};
-use crate::sql::{SqlType, raw};
+use crate::sql::{self, SqlType, raw};
 use crate::wire::{Bound, Cell};
 
 /// How a query gets the rows of child tables.
@@ -51,6 +52,8 @@ pub struct Spelling {
     pub(crate) split: bool,
     /// Tests and sorts documents as they are stored, where indexes on them can help.
     pub(crate) stored: bool,
+    /// Also tests array and jsonb columns for containment, where GIN on them can help.
+    pub(crate) contained: bool,
     pub(crate) prefilters: Vec<Prefilter>,
     pub(crate) promoted: Vec<Promoted>,
     /// Reads no column but the document, as inside a function of it.
@@ -119,7 +122,9 @@ struct State {
     aliases: Names,
     tables: BTreeSet<TableId>,
     private_columns: BTreeSet<(TableId, ColumnId)>,
-    json_paths: BTreeSet<String>,
+    json_paths: BTreeSet<(TableId, ColumnId, Nesting)>,
+    /// The columns that are tested for containment.
+    searched: BTreeSet<(TableId, ColumnId)>,
 }
 
 /// Compiles one statement.
@@ -151,6 +156,14 @@ impl<'a> Compiler<'a> {
         raw(format!("${}::{}[]", self.input_number(Input::Extra(extra), ty), ty.name()))
     }
 
+    /// A row for each value of an array input.
+    pub fn unnested_input(&self, extra: usize, ty: SqlType) -> Expr {
+        match ty {
+            SqlType::Array(_) => sql::cast(self.unnested_input(extra, SqlType::Text), ty),
+            _ => sql::call("unnest", [self.array_input(extra, ty)]),
+        }
+    }
+
     fn input_number(&self, input: Input, ty: SqlType) -> usize {
         let Inputs(inputs) = &mut self.state.borrow_mut().inputs;
         1 + inputs.iter().position(|known| *known == (input, ty)).unwrap_or_else(|| {
@@ -177,11 +190,19 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn named_column(&self, alias: &str, name: &str) -> Expr {
-        if self.bare_columns { Expr::col(name.to_string()) } else { crate::sql::column(alias, name) }
+        if self.bare_columns { Expr::col(name.to_string()) } else { sql::column(alias, name) }
     }
 
-    pub fn note_json_path(&self, path: String) {
-        self.state.borrow_mut().json_paths.insert(path);
+    pub fn note_json_path(&self, table: TableId, column: ColumnId, path: Nesting) {
+        self.state.borrow_mut().json_paths.insert((table, column, path));
+    }
+
+    fn note_searched(&self, table: TableId, column: ColumnId) {
+        self.state.borrow_mut().searched.insert((table, column));
+    }
+
+    pub fn searched(&self) -> BTreeSet<(TableId, ColumnId)> {
+        self.state.borrow().searched.clone()
     }
 
     pub fn finish(&self) -> (Inputs, Coupling) {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use persistbench_model::{self as model, CompareOp};
 use sea_query::{BinOper, Expr, ExprTrait, Order, Query};
 
-use super::branch::Branch;
+use super::branch::{Branch, Nesting};
 use super::expression::comparison;
 use crate::mapping::{Slot, TableId};
 use crate::sql;
@@ -55,10 +55,10 @@ pub(crate) enum Test {
         descending: bool,
         count: u64,
     },
-    /// The document, or one member, contains the value within these keys; `None` is an array.
+    /// The document, or one member, contains the value within these keys.
     Contains {
         member: Option<String>,
-        nesting: Vec<Option<String>>,
+        nesting: Nesting,
         value: model::Expr,
     },
     JsonPath(String),
@@ -152,12 +152,7 @@ impl Branch<'_> {
                 self.summary(summary, &alias).binary(comparison(op), sql::subquery(bound))
             }
             Test::Contains { member, nesting, value } => {
-                let pattern =
-                    nesting.iter().rev().fold(self.jsonb(value, self.top), |inner, key| match key {
-                        Some(key) => sql::call("jsonb_build_object", [sql::text(key), inner]),
-                        None => sql::call("jsonb_build_array", [inner]),
-                    });
-                sql::binary(self.member(member.as_deref(), &alias), "@>", pattern)
+                sql::binary(self.member(member.as_deref(), &alias), "@>", self.pattern(nesting, value))
             }
             Test::JsonPath(path) => sql::binary(self.document(&alias), "@?", sql::text(path)),
             Test::Beside(probes) => {

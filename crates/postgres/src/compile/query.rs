@@ -83,13 +83,14 @@ impl<'a> Compiler<'a> {
             return self.grouped(query, keys);
         }
         let shape = match query.fetch {
-            Fetch::Join => FetchShape::Join,
-            Fetch::Best => self.spelling.shape.unwrap_or_else(|| default_shape(query)),
+            // The items of a list may have no id by which to tell the repeats of a join.
+            Fetch::Join if query.list.is_none() => FetchShape::Join,
+            _ => self.spelling.shape.unwrap_or_else(|| default_shape(query)),
         };
         let mut needs = Needs::default();
         query.columns.iter().for_each(|column| needs.returned(&column.expr));
         query.order.iter().for_each(|key| needs.expr(&key.expr));
-        let branches = self.branches(query.from, query.filter.as_ref(), needs, |branch| {
+        let branches = self.branches_of(query, query.filter.as_ref(), needs, |branch| {
             branch.keeps_order = self.spelling.stored && query.limit.is_some();
             let mut fetched = Fetched::new(shape == FetchShape::Nested);
             query.columns.iter().for_each(|column| fetched.add(branch, &column.expr));

@@ -31,6 +31,10 @@ impl Branch<'_> {
 
     /// False where it would cast a document's text to a time, which PostgreSQL will not index.
     pub fn is_immutable(&mut self, expr: &model::Expr, here: NodeId) -> bool {
+        if let ExprKind::Across(crossing) = &expr.kind {
+            let there = self.referent(crossing, here);
+            return self.is_immutable(&crossing.inner, there);
+        }
         let children = expr.children();
         let spelled = children.iter().map(|child| {
             let is_time = child.ty.scalar().is_some_and(ScalarType::is_time);

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use persistbench_model::{Field, Item, Model, TypeId};
+use persistbench_model::{Field, Item, Model, Storage, TypeId};
 use persistbench_store::{Result, StoreError};
 
 use super::names::private_name;
 use super::{Column, ColumnId, Link, Mapping, Names, Owner, Root, Shape, Slot, Table, TableId, snake_case};
-use crate::layout::{Layout, Storage};
+use crate::layout::Layout;
 use crate::sql::SqlType;
 
 const MAX_COLUMNS: usize = 1600;
@@ -118,16 +118,36 @@ impl<'a> Builder<'a> {
 
     fn shape(&mut self, table: TableId, ty: TypeId, path: &[&'a str], nullable: bool) -> Shape {
         let model = self.model;
-        let slot = |field: &'a Field| {
-            self.slot(table, field, &[path, &[&field.name]].concat(), nullable || field.optional)
+        let mut document = None;
+        let slot = |(index, field): (usize, &'a Field)| match self.mapping.layout.storage(model, ty, index) {
+            Some(storage) => self.slot(
+                table,
+                (field, storage),
+                &[path, &[&field.name]].concat(),
+                nullable || field.optional,
+            ),
+            None => Slot::Member(
+                *document.get_or_insert_with(|| self.add_column(table, "data", SqlType::Jsonb, false)),
+            ),
         };
-        Shape { ty, presence: None, fields: model[ty].fields.iter().map(slot).collect() }
+        Shape { ty, presence: None, fields: model[ty].fields.iter().enumerate().map(slot).collect() }
     }
 
-    fn slot(&mut self, table: TableId, field: &'a Field, path: &[&'a str], nullable: bool) -> Slot {
-        match ((self.mapping.layout.storage)(self.model, field), field.item) {
+    fn slot(
+        &mut self,
+        table: TableId,
+        (field, storage): (&'a Field, Storage),
+        path: &[&'a str],
+        nullable: bool,
+    ) -> Slot {
+        match (storage, field.item) {
             (Storage::Table, _) => Slot::Child(self.link(table, field, path)),
-            (Storage::Jsonb, _) => Slot::Json(self.field_column(table, path, SqlType::Jsonb, nullable)),
+            (Storage::Array, Item::Scalar(scalar)) => {
+                Slot::Array(self.field_column(table, path, SqlType::array_of(scalar), nullable))
+            }
+            (Storage::Jsonb | Storage::Array, _) => {
+                Slot::Json(self.field_column(table, path, SqlType::Jsonb, nullable))
+            }
             (Storage::Columns, Item::Scalar(scalar)) => {
                 Slot::Column(self.field_column(table, path, scalar.into(), nullable))
             }
@@ -157,11 +177,25 @@ impl<'a> Builder<'a> {
             _ => {
                 let own = self.mapping.layout.unprefixed(&self.mapping[owner].name);
                 let table = self.add_table(&format!("{own}_{}", path.join("_")), &field.name);
-                self.add_owner(table, owner, field.list);
+                let is_map = self.model.is_map(field.item);
+                self.add_owner(table, owner, field.list && !is_map);
+                let entry = is_map
+                    .then(|| ["key", "value"].map(|name| self.add_column(table, name, SqlType::Text, false)));
                 let held = self.table(table);
-                held.key = held.owners[0].columns.iter().copied().chain(held.position).collect();
-                self.fill(table, field.item, false);
-                return Link { table, owner: 0, place: path.join("."), list: field.list };
+                held.owners[0].many = field.list;
+                let within_owner = held.position.or(entry.map(|[key, _]| key));
+                held.key = held.owners[0].columns.iter().copied().chain(within_owner).collect();
+                match (entry, field.item) {
+                    (Some(columns), Item::Object(ty)) => {
+                        held.content = Slot::Inline(Shape {
+                            ty,
+                            presence: None,
+                            fields: columns.map(Slot::Column).into(),
+                        })
+                    }
+                    _ => self.fill(table, field.item, false),
+                }
+                return Link { table, owner: 0, place: path.join("."), list: field.list, entry };
             }
         };
         let owner = self.add_owner(table, owner, field.list);
@@ -172,7 +206,7 @@ impl<'a> Builder<'a> {
         // A dot inside a name must not make two paths read alike.
         let place =
             itertools::join(path.iter().map(|step| step.replace('\\', "\\\\").replace('.', "\\.")), ".");
-        Link { table, owner, place, list: field.list }
+        Link { table, owner, place, list: field.list, entry: None }
     }
 
     fn shared_table(&mut self, ty: TypeId) -> TableId {

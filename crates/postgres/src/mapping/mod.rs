@@ -43,6 +43,8 @@ pub(crate) struct Tuning {
     pub spellings: BTreeMap<String, Spelling>,
     /// The user's own SQL, by query. With it, the structures are the user's too and are never searched.
     pub own_queries: Option<BTreeMap<String, Vec<SqlPiece>>>,
+    /// Whether a search has chosen these.
+    pub adopted: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -94,6 +96,10 @@ pub(crate) enum Slot {
     Column(ColumnId),
     /// The field and everything below it, in one jsonb column.
     Json(ColumnId),
+    /// The same under the field's name, in a column that it shares with others.
+    Member(ColumnId),
+    /// A list of scalars.
+    Array(ColumnId),
     /// An object spread over columns of the same row.
     Inline(Shape),
     /// An object, or a list's items, in rows of another table.
@@ -108,6 +114,13 @@ pub(crate) struct Shape {
     pub fields: Vec<Slot>,
 }
 
+impl Shape {
+    /// The column that its members share.
+    pub fn document(&self) -> Option<ColumnId> {
+        self.fields.iter().find_map(|slot| if let Slot::Member(column) = slot { Some(*column) } else { None })
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Link {
     pub table: TableId,
@@ -116,6 +129,8 @@ pub(crate) struct Link {
     /// The value of its `place` column.
     pub place: String,
     pub list: bool,
+    /// For a map, its rows' columns for the key and the value. They have no position.
+    pub entry: Option<[ColumnId; 2]>,
 }
 
 impl std::ops::Index<TableId> for Mapping {
@@ -160,6 +175,17 @@ impl Mapping {
             .map(|column| (column, link.place.as_str()))
     }
 
+    /// Where a field of a place is kept, or the jsonb that it is inside.
+    pub(crate) fn slot_of(&self, model: &Model, place: PlaceId, field: usize) -> &Slot {
+        let root = &self[self.roots[model.aggregate_of(place)]].content;
+        model.route(place).into_iter().chain([field]).fold(root, |slot, field| {
+            match if let Slot::Child(link) = slot { &self[link.table].content } else { slot } {
+                Slot::Inline(shape) => &shape.fields[field],
+                document => document,
+            }
+        })
+    }
+
     /// The home of each place from the aggregate down to `place`.
     pub(crate) fn homes(&self, model: &Model, place: PlaceId) -> Vec<Home> {
         let root = self.roots[model.aggregate_of(place)];
@@ -175,7 +201,7 @@ impl Mapping {
                     Home::Row(link.table)
                 }
                 Slot::Inline(_) => Home::Inline,
-                Slot::Json(_) | Slot::Column(_) => Home::Json,
+                Slot::Json(_) | Slot::Member(_) | Slot::Column(_) | Slot::Array(_) => Home::Json,
             });
         }
         homes
@@ -186,7 +212,9 @@ impl Slot {
     /// The columns of this row that it uses.
     pub fn columns(&self) -> Vec<ColumnId> {
         match self {
-            Slot::Column(column) | Slot::Json(column) => vec![*column],
+            Slot::Column(column) | Slot::Json(column) | Slot::Member(column) | Slot::Array(column) => {
+                vec![*column]
+            }
             Slot::Inline(shape) => itertools::Itertools::unique(
                 shape.fields.iter().flat_map(Slot::columns).chain(shape.presence),
             )
@@ -195,10 +223,21 @@ impl Slot {
         }
     }
 
+    /// The jsonb columns of this row that hold parts of the model.
+    pub fn documents(&self) -> Vec<ColumnId> {
+        match self {
+            Slot::Json(column) | Slot::Member(column) => vec![*column],
+            Slot::Inline(shape) => {
+                itertools::Itertools::unique(shape.fields.iter().flat_map(Slot::documents)).collect()
+            }
+            Slot::Column(_) | Slot::Array(_) | Slot::Child(_) => vec![],
+        }
+    }
+
     /// The links that start in this row.
     pub fn links(&self) -> Vec<&Link> {
         match self {
-            Slot::Column(_) | Slot::Json(_) => vec![],
+            Slot::Column(_) | Slot::Json(_) | Slot::Member(_) | Slot::Array(_) => vec![],
             Slot::Inline(shape) => shape.fields.iter().flat_map(Slot::links).collect(),
             Slot::Child(link) => vec![link],
         }

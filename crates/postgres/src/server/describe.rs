@@ -5,7 +5,7 @@ use persistbench_store::Result;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use super::failure;
-use crate::mapping::{Mapping, Slot, Table};
+use crate::mapping::{Mapping, Table};
 use crate::sql::quoted;
 use crate::tuning::Structure;
 
@@ -78,8 +78,10 @@ pub(super) async fn table(
         .iter()
         .map(|owner| OwnerRecord { table: mapping[owner.table].name.clone(), many: owner.many })
         .collect();
-    if let (Slot::Json(column), 1..) = (&table.content, record.rows) {
-        record.documents = Some(documents(connection, table, name(column), record.rows as i64).await?);
+    for column in table.content.documents().iter().filter(|_| record.rows > 0) {
+        let sizes = documents(connection, table, name(column), record.rows as i64).await?;
+        record.documents =
+            record.documents.filter(|largest| largest.mean_bytes >= sizes.mean_bytes).or(Some(sizes));
     }
     Ok(record)
 }
@@ -98,11 +100,13 @@ async fn documents(
     rows: i64,
 ) -> Result<DocumentSizes> {
     let (name, data) = (quoted(&table.name), quoted(column));
+    let key = quoted(&table.columns[table.key[0]].name);
     let percent = (100.0 * SAMPLED_DOCUMENTS / rows as f64).min(100.0);
     let sql = format!(
-        "SELECT avg(whole)::float8, avg((stored + 4 < whole)::int)::float8, avg((row_bytes > room)::int)::float8 \
-         FROM (SELECT pg_column_size({data}) AS stored, pg_column_size({data} || '{{}}') AS whole, \
-                      24 + pg_column_size(id) + 4 + pg_column_size({data}) AS row_bytes \
+        "SELECT coalesce(avg(whole), 0)::float8, coalesce(avg((stored + 4 < whole)::int), 0)::float8, \
+                coalesce(avg((row_bytes > room)::int), 0)::float8 \
+         FROM (SELECT pg_column_size({data}) AS stored, pg_column_size({data} #> '{{}}') AS whole, \
+                      24 + pg_column_size({key}) + 4 + pg_column_size({data}) AS row_bytes \
                FROM {name} TABLESAMPLE BERNOULLI ({percent}) REPEATABLE (1) OFFSET 0) sizes, \
               (SELECT CASE attstorage WHEN 'm' THEN 8160 ELSE 2032 END AS room \
                FROM pg_attribute WHERE attrelid = $1::regclass AND attname = $2) storage"

@@ -68,7 +68,7 @@ impl<'a> Exchange<'a> {
         arguments: &Arguments,
     ) -> Result<Vec<Row>> {
         let model = &self.store.scenario.model;
-        let matcher = Matcher::new(model, query.from, query.filter.as_ref(), std::slice::from_ref(arguments));
+        let matcher = Matcher::of_query(model, query, std::slice::from_ref(arguments));
         let no_answer = |error: EvalError| StoreError::Refused(error.to_string());
         let mut answer = Answer::new(query);
         let mut chunks = bound_query(reading.sql.clone(), &[]).fetch(&mut *self.connection).try_chunks(64);

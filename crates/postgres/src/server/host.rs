@@ -39,7 +39,9 @@ impl<'a> PgHost<'a> {
 
     fn searched(&self, trials: TrialCost) -> Vec<Mapping> {
         let chosen = |mapping: &Mapping| {
-            mapping.is_searched() && mapping.layout.documents == (trials == TrialCost::High)
+            mapping.is_searched()
+                && !mapping.tuning.adopted
+                && mapping.layout.documents == (trials == TrialCost::High)
         };
         self.mappings().into_iter().filter(chosen).collect()
     }

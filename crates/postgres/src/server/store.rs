@@ -179,7 +179,7 @@ impl Store for PgStore<'_> {
         }
         Ok(LayoutRecord {
             key: self.key(),
-            description: self.mapping.layout.description.into(),
+            description: self.mapping.layout.description.clone(),
             ddl: self.mapping.ddl_with(&self.built.borrow()),
             tables,
         })

@@ -14,7 +14,7 @@ use super::privacy::fit_to_save;
 use super::{PgHost, PgStore, failure};
 use crate::compile::Spelling;
 use crate::layout::Remedy;
-use crate::operation::{Compiled, is_by_aggregate_id};
+use crate::operation::{Compiled, is_sifted};
 use crate::sql::quoted;
 use crate::tuning::{Adviser, Features, Idea, Kind, Structure, predicates, search_of, storage_ideas};
 
@@ -77,11 +77,18 @@ impl<'a> Scratch<'a> {
             let any = |among: &[Structure], test: fn(&Kind) -> bool| {
                 among.iter().any(|structure| structure.table == *table && test(&structure.kind))
             };
+            let definition = self.store.mapping.tables.iter().find(|known| known.name == *table);
             let table = quoted(table);
-            if any(changed, |kind| *kind == Kind::Storage) {
-                // Rewrites every value, and leaves no dead rows behind as an UPDATE would.
-                self.store.run_sql(&format!("CREATE UNLOGGED TABLE moved AS SELECT id, version, data FROM {table}; TRUNCATE {table}; \
-                                            INSERT INTO {table} SELECT id, version, data || '{{}}' FROM moved; DROP TABLE moved")).await?;
+            if let Some(definition) = definition.filter(|_| any(changed, |kind| *kind == Kind::Storage)) {
+                // An empty path gives a fresh copy of the value, which is then stored the new way.
+                let columns = definition
+                    .content
+                    .documents()
+                    .into_iter()
+                    .map(|column| quoted(&definition.columns[column].name));
+                let copies = columns.map(|column| format!("{column} = {column} #> '{{}}'")).join(", ");
+                self.store.run_sql(&format!("UPDATE {table} SET {copies}")).await?;
+                self.store.run_sql(&format!("VACUUM FULL {table}")).await?;
             }
             if any(changed, |kind| *kind == Kind::Storage)
                 || any(built, |kind| {
@@ -122,8 +129,8 @@ impl<'a> Scratch<'a> {
         let has = |kind: Kind| self.store.built.borrow().iter().any(|structure| structure.kind == kind);
         let mut queries = operations.iter().filter_map(|(operation, _)| operation.as_query());
         match remedy {
-            Remedy::Scan if queries.all(|query| is_by_aggregate_id(&self.store.scenario.model, query)) => {
-                Err("every query names its aggregate by id, so there is nothing to scan")
+            Remedy::Scan if !queries.any(|query| is_sifted(&self.store.scenario.model, query)) => {
+                Err("every query joins or names its aggregate by id, so there is nothing to scan")
             }
             Remedy::Promoted if !has(Kind::Column) => Err("no promoted column made the workload cheaper"),
             Remedy::SideTable if !has(Kind::SideTable) => Err("no side table made the workload cheaper"),
@@ -139,11 +146,11 @@ impl Tunable for Scratch<'_> {
     }
 
     async fn storage_candidates(&self) -> Result<Vec<Candidate>> {
-        let tables = self.store.describe().await?.tables.into_iter();
-        let large = tables.filter(|table| {
+        let tables = self.store.describe().await?.tables.into_iter().zip(&self.store.mapping.tables);
+        let large = tables.filter(|(table, _)| {
             table.documents.is_some_and(|sizes| sizes.compressed_share + sizes.out_of_line_share > 0.01)
         });
-        Ok(storage_ideas(&large.map(|table| table.name).collect_vec(), &self.features)
+        Ok(storage_ideas(&large.map(|(_, table)| table).collect_vec(), &self.features)
             .into_iter()
             .map(|idea| self.offer(idea))
             .collect())
@@ -234,6 +241,7 @@ impl Tunable for Scratch<'_> {
         self.host.mappings.borrow_mut().retain_mut(|mapping| {
             let is_own = mapping.layout.name == layout.name && mapping.is_searched();
             if is_own {
+                mapping.tuning.adopted = true;
                 mapping.tuning.structures = self.store.built.borrow().clone();
                 mapping.tuning.spellings = spellings
                     .iter()

@@ -21,16 +21,26 @@ pub(crate) enum SqlType {
     Path,
     /// `integer[]`: positions in a list.
     Positions,
+    /// A column that holds a list. Made by `array_of`.
+    Array(ScalarType),
 }
 
 impl SqlType {
+    pub fn array_of(item: ScalarType) -> SqlType {
+        SqlType::Array(if item.is_text() { ScalarType::Text } else { item })
+    }
+
     pub fn name(self) -> &'static str {
         self.catalogue().0
     }
 
     /// For a column. The model compares text by code point, whatever the database's collation.
     pub fn declaration(self) -> &'static str {
-        if self == SqlType::Text { "text COLLATE \"C\"" } else { self.name() }
+        match self {
+            SqlType::Text => "text COLLATE \"C\"",
+            SqlType::Array(ScalarType::Text) => "text[] COLLATE \"C\"",
+            _ => self.name(),
+        }
     }
 
     pub fn oid(self) -> u32 {
@@ -58,6 +68,21 @@ impl SqlType {
             SqlType::Records => ("record[]", 2287, 2287),
             SqlType::Path => ("text[]", 1009, 1009),
             SqlType::Positions => ("integer[]", 1007, 1007),
+            SqlType::Array(item) => {
+                let name = match item {
+                    ScalarType::Uuid => "uuid[]",
+                    ScalarType::Bool => "boolean[]",
+                    ScalarType::Int => "bigint[]",
+                    ScalarType::Decimal => "numeric[]",
+                    ScalarType::Float => "float8[]",
+                    ScalarType::Text | ScalarType::Enum => "text[]",
+                    ScalarType::Date => "date[]",
+                    ScalarType::Timestamp => "timestamptz[]",
+                    ScalarType::Json => "jsonb[]",
+                };
+                // There are no arrays of arrays, so several go as text.
+                (name, SqlType::from(item).array_oid(), SqlType::Text.array_oid())
+            }
         }
     }
 }

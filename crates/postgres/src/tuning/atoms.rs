@@ -66,7 +66,7 @@ pub(super) fn is_fixed(expr: &Expr) -> bool {
     let children = expr.children();
     let mixes_times =
         children.iter().any(|child| is_time(child.ty)) && !children.iter().map(|child| child.ty).all_equal();
-    !matches!(expr.kind, ExprKind::Parameter(_) | ExprKind::Now)
+    !matches!(expr.kind, ExprKind::Parameter(_) | ExprKind::Now | ExprKind::Truncate(..))
         && !mixes_times
         && children.into_iter().all(is_fixed)
 }

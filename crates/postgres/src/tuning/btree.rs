@@ -104,7 +104,7 @@ impl Adviser<'_> {
         query.columns.iter().for_each(|column| needs.returned(&column.expr));
         let compiler = Compiler::for_indexes(self.model, self.mapping, spelling);
         compiler
-            .branches(query.from, None, needs, |branch| visit(branch))
+            .branches_of(query, None, needs, |branch| visit(branch))
             .into_iter()
             .map(|(_, found)| found)
             .collect()
@@ -178,7 +178,9 @@ impl Adviser<'_> {
         let included = needed.clone().map(column).filter(|name| !is_key(name)).collect_vec();
         if form.covering
             && included.len() <= MOST_INCLUDED
-            && needed.into_iter().all(|column| table.columns[*column].ty != SqlType::Jsonb)
+            && needed
+                .into_iter()
+                .all(|column| !matches!(table.columns[*column].ty, SqlType::Jsonb | SqlType::Array(_)))
         {
             index.include = included;
         }

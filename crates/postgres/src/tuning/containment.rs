@@ -7,11 +7,9 @@ use super::atoms::Atom;
 use super::structure::{Index, key};
 use super::summary::{Split, scopes};
 use super::{Adviser, Idea};
-use crate::compile::{Check, Test};
+use crate::compile::{Check, Compiler, Needs, Nesting, Spelling, Test};
 use crate::mapping::TableId;
-
-/// Keys from the top of a document; `None` enters an array.
-type Nesting = Vec<Option<String>>;
+use crate::sql::{SqlType, quoted};
 
 /// The keys of a path that starts at the current object.
 fn own_keys(path: &model::Path) -> Option<Nesting> {
@@ -105,6 +103,28 @@ impl Adviser<'_> {
         .into_iter()
         .flatten()
         .collect()
+    }
+
+    /// The same for the array and jsonb columns of ordinary tables.
+    pub(super) fn contained_columns(&self, query: &Query) -> Option<Idea> {
+        let spelling = Spelling { contained: true, ..Spelling::default() };
+        let mut idea =
+            Idea { description: "containment, with GIN on the column".into(), spelling, ..Idea::default() };
+        for (origin, condition) in query.filter.iter().flat_map(model::Expr::conjuncts).enumerate() {
+            let compiler = Compiler::new(self.model, self.mapping, &idea.spelling);
+            compiler.branches_of(query, Some(condition), Needs::default(), |_| ());
+            for (table, column) in compiler.searched() {
+                let (name, column) = (&self.mapping[table].name, &self.mapping[table].columns[column]);
+                let class = if column.ty == SqlType::Jsonb { " jsonb_path_ops" } else { "" };
+                let keys = vec![quoted(&column.name) + class];
+                idea.add(
+                    Index { words: vec![column.name.clone()], gin: true, keys, ..Index::default() }
+                        .on(name, name),
+                    [origin],
+                );
+            }
+        }
+        (!idea.structures.is_empty()).then_some(idea)
     }
 
     /// For conditions that never change. A partial index serves only the very same jsonpath text.

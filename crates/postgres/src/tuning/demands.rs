@@ -6,7 +6,7 @@ use sea_query::Expr;
 
 use super::Adviser;
 use super::atoms::{Atom, Scopes, is_fixed, words};
-use crate::compile::{Branch, Check, RowId, Spelling, Spot};
+use crate::compile::{Branch, Check, NodeId, RowId, Spelling, Spot};
 use crate::mapping::{ColumnId, TableId};
 
 /// A value that an index could be keyed by.
@@ -52,6 +52,7 @@ impl Adviser<'_> {
             for atom in atoms {
                 let here = scopes.enter(branch, &atom.scope);
                 rows.note_atom(branch, atom, here);
+                rows.note_reference(branch, atom, here);
             }
             rows.note_order(branch, query);
             rows.note_outputs(branch, query);
@@ -77,7 +78,7 @@ impl Demands {
         &mut self.0[index].1
     }
 
-    fn note_atom(&mut self, branch: &mut Branch, atom: &Atom, here: crate::compile::NodeId) {
+    fn note_atom(&mut self, branch: &mut Branch, atom: &Atom, here: NodeId) {
         let Some((row, columns, condition)) =
             branch.on_one_row(|branch| branch.condition(atom.condition, here))
         else {
@@ -112,6 +113,27 @@ impl Demands {
                 demand.searched.push(subject);
             }
             Check::Null(_) => {}
+        }
+    }
+
+    /// A search that starts at the referred aggregate comes back by the reference.
+    fn note_reference(&mut self, branch: &mut Branch, atom: &Atom, here: NodeId) {
+        let mut subject = atom.check().map(|(subject, _)| subject);
+        while let Some(ExprKind::Lower(inner)) = subject.map(|subject| &subject.kind) {
+            subject = Some(inner);
+        }
+        if let Some(subject @ model::Expr { kind: ExprKind::Across(crossing), .. }) = subject
+            && let Some((row, _, expr)) = branch.on_one_row(|branch| branch.reference(crossing, here))
+        {
+            let keyed = Keyed {
+                expr,
+                options: String::new(),
+                words: words(subject),
+                origin: atom.origin,
+                fixed: false,
+            };
+            // Only for a value that changes: a fixed test would put it before the order for nothing.
+            self.of(row).equal.extend((!atom.is_fixed()).then_some(keyed));
         }
     }
 
@@ -164,9 +186,12 @@ impl Demands {
                     match branch.spot(node) {
                         Spot::Stored { row, slot } => Some((row, slot.columns())),
                         Spot::Json(json) => Some((json.row, vec![json.column])),
-                        Spot::Copy { .. } => None,
+                        Spot::Copy { .. } | Spot::Element { .. } => None,
                     }
                 }
+                (ExprKind::Across(crossing), _) => branch
+                    .on_one_row(|branch| branch.reference(crossing, here))
+                    .map(|(row, columns, _)| (row, columns)),
                 _ => branch
                     .on_one_row(|branch| branch.term(expr, here))
                     .map(|(row, columns, _)| (row, columns)),

@@ -14,7 +14,7 @@ mod structure;
 mod summary;
 
 use itertools::Itertools;
-use persistbench_model::{Model, Operation, Query};
+use persistbench_model::{Expr, ExprKind, Model, Operation, Query};
 
 pub(crate) use self::atoms::predicates;
 pub(crate) use self::storage::storage_ideas;
@@ -60,14 +60,25 @@ pub(crate) fn search_of(operation: &Operation) -> Option<Query> {
     )
 }
 
+/// For a query over the items of a list, one for the entities that hold a match.
+fn of_holders(query: Query) -> Query {
+    let Some(list) = query.list else { return query };
+    Query::whole(
+        query.from,
+        query.filter.map(|filter| Expr::condition(ExprKind::Has(list.path, Box::new(filter)))),
+    )
+}
+
 impl Adviser<'_> {
     /// The plainest first, since a later one must clearly beat an earlier one to replace it.
     pub fn ideas(&self, query: &Query) -> Vec<Idea> {
         let layout = &self.mapping.layout;
         let mut ideas = self.btrees(query);
         let beside_btrees = |idea: Idea| ideas.first().cloned().unwrap_or_default().and(idea);
+        let in_columns = self.contained_columns(query).filter(|_| !layout.documents);
+        let query = &of_holders(query.clone());
         let nested: Vec<Idea> = match layout.remedy {
-            _ if !layout.documents => vec![],
+            _ if !layout.documents => in_columns.into_iter().map(beside_btrees).collect(),
             Some(Remedy::Scan) => return vec![],
             Some(Remedy::Promoted) => self.summaries(query, true).into_iter().map(beside_btrees).collect(),
             Some(Remedy::SideTable) => self.side_tables(query).into_iter().map(beside_btrees).collect(),
@@ -108,6 +119,7 @@ impl Idea {
     fn and(mut self, other: Idea) -> Idea {
         other.structures.into_iter().for_each(|(structure, serves)| self.add(structure, serves));
         self.spelling.prefilters = other.spelling.prefilters;
+        self.spelling.contained = other.spelling.contained;
         Idea { description: other.description, ..self }
     }
 }

@@ -22,7 +22,7 @@ impl Adviser<'_> {
         while let Some(expr) = pending.pop() {
             match (&expr.kind, SqlType::from(expr.ty)) {
                 (ExprKind::Path(path), ty) if ty != SqlType::Jsonb => scalars.push((path, expr)),
-                (ExprKind::Has(..), _) => {}
+                (ExprKind::Has(..) | ExprKind::Across(_), _) => {}
                 _ => pending.extend(expr.children()),
             }
         }

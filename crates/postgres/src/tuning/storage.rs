@@ -2,24 +2,29 @@
 
 use super::structure::{Kind, Structure, name_for};
 use super::{Features, Idea};
+use crate::mapping::Table;
 use crate::sql::{quoted, tidy};
 
 /// `tables` are those with documents that are compressed or out of line.
-pub(crate) fn storage_ideas(tables: &[String], features: &Features) -> Vec<Idea> {
+pub(crate) fn storage_ideas(tables: &[&Table], features: &Features) -> Vec<Idea> {
     let main = ("STORAGE MAIN", "STORAGE EXTENDED");
     let lz4 = ("COMPRESSION lz4", "COMPRESSION DEFAULT");
     let idea = |description: &str, settings: &[(&str, &str)]| {
         let mut idea = Idea { description: description.into(), ..Idea::default() };
         for table in tables {
             let alter = |setting: &str| {
-                tidy(&format!("ALTER TABLE {} ALTER COLUMN data SET {setting}", quoted(table)))
+                let change = |column: usize| {
+                    format!("ALTER COLUMN {} SET {setting}", quoted(&table.columns[column].name))
+                };
+                let changes = itertools::join(table.content.documents().into_iter().map(change), ", ");
+                tidy(&format!("ALTER TABLE {} {changes}", quoted(&table.name)))
             };
             let (create, drop) = settings.iter().map(|(on, off)| (alter(on), alter(off))).unzip();
             idea.add(
                 Structure {
-                    name: name_for(table, "storage", description),
+                    name: name_for(&table.name, "storage", description),
                     kind: Kind::Storage,
-                    table: table.clone(),
+                    table: table.name.clone(),
                     create,
                     drop,
                 },

@@ -41,11 +41,15 @@ impl Adviser<'_> {
         self.each_branch(query, &Spelling::default(), |branch| {
             let mut scopes = Scopes::default();
             let splits = alternatives.iter().map(|atoms| {
-                let (top, nested) = atoms.iter().filter(|atom| atom.necessary).cloned().partition(|atom| {
-                    let here = scopes.enter(branch, &atom.scope);
-                    atom.scope.is_empty()
-                        && branch.on_one_row(|branch| branch.condition(atom.condition, here)).is_some()
-                });
+                let (top, nested) = atoms
+                    .iter()
+                    .filter(|atom| atom.necessary && !atom.condition.crosses_a_reference())
+                    .cloned()
+                    .partition(|atom| {
+                        let here = scopes.enter(branch, &atom.scope);
+                        atom.scope.is_empty()
+                            && branch.on_one_row(|branch| branch.condition(atom.condition, here)).is_some()
+                    });
                 Split { nested, top }
             });
             let splits = splits.collect_vec();
@@ -239,6 +243,7 @@ impl Maker<'_, '_> {
             field.is_none_or(|(holder, field)| model[model[holder].ty].fields[field].optional)
         };
         if model.aggregate_index(query.from).is_some()
+            || query.filter.iter().any(model::Expr::crosses_a_reference)
             || sort.expr.ty == Type::BOOL
             || (1..=path.steps.len()).any(optional)
         {

@@ -19,6 +19,7 @@ pub(crate) enum Wire {
     /// As it is spelled in a document.
     Text(ScalarType),
     Json(Type),
+    Array(ScalarType),
 }
 
 impl Wire {
@@ -28,6 +29,9 @@ impl Wire {
         let text = |skipped: usize| std::str::from_utf8(bytes.get(skipped..)?).ok();
         Some(match self {
             Wire::Json(ty) => json::read(model, ty, text(1)?, Origin::Store).ok()?,
+            Wire::Array(ty) => Value::List(
+                items(bytes)?.map(|item| Wire::Native(ty).decode(model, item?)).collect::<Option<_>>()?,
+            ),
             Wire::Text(ty) => Value::parse(text(0)?, ty).ok()?,
             Wire::Native(ScalarType::Text | ScalarType::Enum) => Value::text(text(0)?),
             Wire::Native(ScalarType::Json) => Value::Json(text(1)?.into()),
@@ -83,20 +87,22 @@ impl<'r> Cursor<'r> {
     }
 }
 
+/// Of a one-dimensional array.
+fn items(array: &[u8]) -> Option<impl Iterator<Item = Option<Field<'_>>>> {
+    let mut array = Cursor(array);
+    let (dimensions, _flags, _element_type) = (array.word()?, array.word()?, array.word()?);
+    let (length, _first_subscript) = if dimensions == 0 { (0, 0) } else { (array.word()?, array.word()?) };
+    Some((0..length).map(move |_| array.field()))
+}
+
 /// Calls `visit` with the fields of each record of a `record[]`.
 pub(super) fn for_each_record<'r>(
     array: &'r [u8],
     mut visit: impl FnMut(&[Field<'r>]) -> Option<()>,
 ) -> Option<()> {
-    let mut array = Cursor(array);
-    let (dimensions, _flags, _element_type) = (array.word()?, array.word()?, array.word()?);
-    if dimensions == 0 {
-        return Some(());
-    }
-    let (length, _first_subscript) = (array.word()?, array.word()?);
     let mut fields = Vec::new();
-    for _ in 0..length {
-        let mut record = Cursor(array.field()??);
+    for item in items(array)? {
+        let mut record = Cursor(item??);
         fields.clear();
         for _ in 0..record.word()? {
             let _type = record.word()?;

@@ -7,6 +7,7 @@ use sqlx::postgres::types::Oid;
 use sqlx::postgres::{PgArgumentBuffer, PgTypeInfo};
 use sqlx::{Encode, Postgres};
 
+use crate::mapping::{Shape, Slot};
 use crate::sql::SqlType;
 
 const JSONB_VERSION: u8 = 1;
@@ -17,6 +18,9 @@ pub(crate) enum Cell<'a> {
     Scalar(&'a Value),
     /// An object or a list, as a document.
     Json(&'a Value, ItemKey),
+    /// A list of scalars, with the object id of their type.
+    Array(&'a Value, u32),
+    Members(Members<'a>),
     Int4(i32),
     Text(&'a str),
 }
@@ -36,6 +40,43 @@ impl PartialOrd for ItemKey {
         Some(self.cmp(other))
     }
 }
+
+/// Those fields of an object that share a document. The others play no part in order.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Members<'a> {
+    pub object: &'a Value,
+    pub shape: &'a Shape,
+}
+
+impl<'a> Members<'a> {
+    fn numbered(self) -> impl Iterator<Item = (usize, &'a Value)> {
+        self.object
+            .parts()
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| matches!(self.shape.fields[*index], Slot::Member(_)))
+    }
+}
+
+impl Ord for Members<'_> {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.numbered().cmp(other.numbered())
+    }
+}
+
+impl PartialOrd for Members<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Members<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Members<'_> {}
 
 impl<'a> Cell<'a> {
     pub const NULL: Cell<'static> = Cell::Scalar(&Value::Null);
@@ -59,6 +100,15 @@ impl<'a> Cell<'a> {
                 out.push(JSONB_VERSION);
                 json::write(model, item, value, out);
             }
+            Cell::Members(members) => {
+                let fields = &model[members.shape.ty].fields;
+                out.push(JSONB_VERSION);
+                let named = members
+                    .numbered()
+                    .map(|(index, value)| (fields[index].name.as_str(), fields[index].item, value));
+                json::write_members(model, named, out);
+            }
+            Cell::Array(list, item) => write_array(model, item, list.parts().iter().map(Cell::Scalar), out),
             Cell::Scalar(value) => match value {
                 Value::Bool(flag) => put(flag, out),
                 Value::Int(number) => put(number, out),
@@ -85,6 +135,27 @@ impl<'a> Cell<'a> {
     }
 }
 
+fn write_array<'a>(
+    model: &Model,
+    item: u32,
+    cells: impl ExactSizeIterator<Item = Cell<'a>>,
+    out: &mut PgArgumentBuffer,
+) {
+    // Dimensions, flags, the element type, the length and the first subscript.
+    for word in [1, 0, item, cells.len() as u32, 1] {
+        out.extend_from_slice(&word.to_be_bytes());
+    }
+    cells.for_each(|cell| cell.write_field(model, out));
+}
+
+/// A list as PostgreSQL reads an array from text.
+fn array_literal(cell: Cell) -> Value {
+    let Cell::Array(list, _) = cell else { return Value::Null };
+    let quoted =
+        |item: &Value| format!("\"{}\"", item.to_string().replace('\\', "\\\\").replace('"', "\\\""));
+    Value::text(format!("{{{}}}", itertools::join(list.parts().iter().map(quoted), ",")))
+}
+
 pub(crate) fn copy_row(model: &Model, cells: &[Cell], out: &mut PgArgumentBuffer) {
     out.extend_from_slice(&(cells.len() as i16).to_be_bytes());
     cells.iter().for_each(|cell| cell.write_field(model, out));
@@ -109,11 +180,12 @@ impl Bound {
 
     pub fn array<'a>(model: &Model, ty: SqlType, cells: impl ExactSizeIterator<Item = Cell<'a>>) -> Bound {
         let mut out = PgArgumentBuffer::default();
-        // Dimensions, flags, the element type, the length and the first subscript.
-        for word in [1, 0, ty.oid(), cells.len() as u32, 1] {
-            out.extend_from_slice(&word.to_be_bytes());
+        if let SqlType::Array(_) = ty {
+            let literals: Vec<_> = cells.map(array_literal).collect();
+            write_array(model, SqlType::Text.oid(), literals.iter().map(Cell::Scalar), &mut out);
+        } else {
+            write_array(model, ty.oid(), cells, &mut out);
         }
-        cells.for_each(|cell| cell.write_field(model, &mut out));
         Bound { oid: ty.array_oid(), bytes: Some(std::mem::take(&mut *out)) }
     }
 }

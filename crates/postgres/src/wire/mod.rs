@@ -10,4 +10,4 @@ pub(crate) use decode::Wire;
 pub(crate) use encode::{Bound, Cell, copy_row};
 pub(crate) use own::decode_own;
 pub(crate) use rows::Shredder;
-pub(crate) use stitch::{Decoder, Part, Read, Source};
+pub(crate) use stitch::{Decoder, Held, Part, Read, Source};

@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 use persistbench_model::json::{self, Origin};
-use persistbench_model::{Model, Query, ScalarType, Type, Value};
+use persistbench_model::{Item, Model, Query, ScalarType, Type, Value};
 use persistbench_store::Execution;
 use sqlx::postgres::{PgColumn, PgRow};
 use sqlx::{Column, Row, TypeInfo};
 
 use super::decode::Wire;
 use super::stitch::field;
+use crate::sql::SqlType;
 
 fn is_json(column: &PgColumn) -> bool {
     matches!(column.type_info().name(), "JSON" | "JSONB")
@@ -30,6 +31,11 @@ fn value(model: &Model, row: &PgRow, column: &PgColumn, wanted: Type) -> Result<
         ("NUMERIC", _) => native(ScalarType::Decimal),
         ("FLOAT8", _) => native(ScalarType::Float),
         ("BOOL", _) => native(ScalarType::Bool),
+        (_, Type::List(Item::Scalar(scalar)))
+            if column.type_info().oid().is_some_and(|oid| oid.0 == SqlType::array_of(scalar).oid()) =>
+        {
+            Wire::Array(scalar).decode(model, bytes)
+        }
         ("UUID", _) => native(ScalarType::Uuid),
         ("DATE", _) => native(ScalarType::Date),
         ("TIMESTAMPTZ" | "TIMESTAMP", _) => native(ScalarType::Timestamp),

@@ -1,9 +1,11 @@
 //! An aggregate to the rows that a mapping keeps it in.
 
-use persistbench_model::{Item, Model, Value};
+use persistbench_model::{Item, Model, Type, Value};
 
 use super::Cell;
+use super::encode::Members;
 use crate::mapping::{Link, Mapping, Slot, TableId};
+use crate::sql::SqlType;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Shredder<'a> {
@@ -90,8 +92,15 @@ impl<'a> Shredder<'a> {
             _ if value.is_null() => {}
             Slot::Column(column) => cells[*column] = Cell::Scalar(value),
             Slot::Json(column) => cells[*column] = Cell::json(value, item),
+            Slot::Array(column) => {
+                cells[*column] = Cell::Array(value, SqlType::from(Type::of_item(item)).oid())
+            }
+            Slot::Member(_) => {}
             Slot::Child(link) => children.push((link, item, value)),
             Slot::Inline(shape) => {
+                if let Some(column) = shape.document() {
+                    cells[column] = Cell::Members(Members { object: value, shape });
+                }
                 // Where a required field stands for presence, its own value replaces this.
                 if let Some(column) = shape.presence {
                     cells[column] = Cell::Scalar(&Value::Bool(true));

@@ -1,6 +1,7 @@
 //! The rows of a result to the rows of an answer, with every child put back in its owner.
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use persistbench_model::eval::Row;
 use persistbench_model::{Model, Value};
 use sqlx::Row as _;
@@ -16,12 +17,21 @@ pub(crate) enum Read {
     Object(Vec<Read>),
     /// Null unless that field is there.
     IfPresent(usize, Box<Read>),
-    /// A list or, without a position, at most one object.
+    /// A document, with those of its fields that are kept elsewhere.
+    Completed(Box<Read>, Vec<(usize, Read)>),
     Children {
         source: Source,
-        position: Option<usize>,
+        held: Held,
         item: Box<Read>,
     },
+}
+
+/// What an owner's rows make.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Held {
+    AtMostOne,
+    List { position: usize },
+    Map,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -129,12 +139,22 @@ impl Stitcher<'_, '_> {
             }
             Read::IfPresent(index, _) if fields.get(*index)?.is_none() => Some(Value::Null),
             Read::IfPresent(_, inner) => self.read(inner, fields),
-            Read::Children { source, position, item } => {
-                let items = self.children(source, *position, item, fields)?;
-                Some(match position {
-                    None => items.into_iter().next().map_or(Value::Null, |(_, item)| item),
-                    Some(_) if self.decoder.keep_gaps => Value::List(with_gaps(items)?),
-                    Some(_) => Value::List(items.into_iter().map(|(_, item)| item).collect()),
+            Read::Completed(document, others) => {
+                let mut object = self.read(document, fields)?;
+                for (index, other) in others {
+                    *object.parts_mut().get_mut(*index)? = self.read(other, fields)?;
+                }
+                Some(object)
+            }
+            Read::Children { source, held, item } => {
+                let items = self.children(source, *held, item, fields)?;
+                Some(match held {
+                    Held::AtMostOne => items.into_iter().next().map_or(Value::Null, |(_, item)| item),
+                    Held::List { .. } if self.decoder.keep_gaps => Value::List(with_gaps(items)?),
+                    Held::List { .. } => Value::List(items.into_iter().map(|(_, item)| item).collect()),
+                    Held::Map => {
+                        Value::List(items.into_iter().map(|(_, entry)| entry).sorted().dedup().collect())
+                    }
                 })
             }
         }
@@ -144,12 +164,14 @@ impl Stitcher<'_, '_> {
     fn children(
         &self,
         source: &Source,
-        position: Option<usize>,
+        held: Held,
         item: &Read,
         owner: &[Field],
     ) -> Option<Vec<(i64, Value)>> {
-        let position_in =
-            |fields: &[Field]| position.map_or(Some(0), |index| integer((*fields.get(index)?)?));
+        let position_in = |fields: &[Field]| match held {
+            Held::List { position } => integer((*fields.get(position)?)?),
+            Held::AtMostOne | Held::Map => Some(0),
+        };
         match source {
             Source::Nested(index) => {
                 let mut items = Vec::new();
@@ -169,7 +191,9 @@ impl Stitcher<'_, '_> {
                 let mut rows = owned.map(|row| Some((position_in(row)?, row))).collect::<Option<Vec<_>>>()?;
                 rows.sort_by_key(|(position, _)| *position);
                 // A join repeats each child for every row of its siblings.
-                rows.dedup_by_key(|(position, _)| *position);
+                if held != Held::Map {
+                    rows.dedup_by_key(|(position, _)| *position);
+                }
                 rows.into_iter().map(|(position, row)| Some((position, self.read(item, row)?))).collect()
             }
         }

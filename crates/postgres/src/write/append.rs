@@ -129,17 +129,12 @@ impl Appending<'_> {
             let definition = &mapping[table];
             let alias = compiler.table_alias(table);
             let first: usize = extras.iter().map(Extra::width).sum();
-            let mut given = Query::select()
-                .expr_as(sql::call("unnest", [compiler.array_input(first, id)]), "instance")
-                .take();
+            let mut given = Query::select().expr_as(compiler.unnested_input(first, id), "instance").take();
             let (mut columns, mut values) = (Vec::new(), Vec::new());
             for (index, column) in definition.columns.iter().enumerate() {
                 let mut bound = |ty| {
                     columns.push(index);
-                    given.expr_as(
-                        sql::call("unnest", [compiler.array_input(first + columns.len(), ty)]),
-                        cell_name(index),
-                    );
+                    given.expr_as(compiler.unnested_input(first + columns.len(), ty), cell_name(index));
                     sql::column(&alias, &cell_name(index))
                 };
                 values.push(match inherited.get(&index) {

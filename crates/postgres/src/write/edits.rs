@@ -5,7 +5,7 @@ use sea_query::{Expr, ExprTrait, PostgresQueryBuilder, Query, SelectStatement, T
 
 use super::matched::Matched;
 use crate::compile::{Cells, Compiler, cell_name};
-use crate::mapping::{ColumnId, TableId};
+use crate::mapping::{ColumnId, Table, TableId};
 use crate::sql::{self, SqlType};
 
 /// What one instance does to one row. Numbers index the cells of its branch.
@@ -109,7 +109,7 @@ impl RowEdit {
         let instance = (merges && !changes.is_empty()).then(|| add(&|matched, _, cell| cell(matched.id)));
         let mut source = sql::union_all(selects);
         if merges {
-            source = merged(source, &identity, &mut changes, instance.as_slice());
+            source = merged(table, source, &identity, &mut changes, instance.as_slice());
         }
 
         let alias = compiler.table_alias(id);
@@ -132,6 +132,7 @@ impl RowEdit {
 /// One row for each row to change, with the same column names. A column takes the value of the instance
 /// with the lowest id; a document gets arrays of all its changes.
 fn merged(
+    table: &Table,
     edits: SelectStatement,
     identity: &[Expr],
     changes: &mut [Change],
@@ -146,6 +147,11 @@ fn merged(
                 gathered(change.value.clone()),
                 gathered(sql::cast(address.clone(), SqlType::Text)),
             ]),
+            // Arrays of different lengths cannot be gathered into one.
+            None if let ty @ SqlType::Array(_) = table.columns[change.column].ty => columns.push(sql::cast(
+                sql::subscript(gathered(sql::cast(change.value.clone(), SqlType::Text)), "1"),
+                ty,
+            )),
             None => columns.push(sql::subscript(gathered(change.value.clone()), "1")),
         }
         columns.extend(change.applies.clone().map(|applies| sql::call("bool_or", [applies])));

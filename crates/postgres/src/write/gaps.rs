@@ -28,6 +28,7 @@ pub(crate) fn keep_positions(
                 keep_positions(model, mapping, slot, before, after);
             }
         }
+        (Slot::Child(link), _) if link.entry.is_some() => {}
         (Slot::Child(link), Value::List(items)) => {
             let (content, stored) = (&mapping[link.table].content, before.parts());
             let by_id = matches!(content, Slot::Inline(shape) if model[shape.ty].entity);

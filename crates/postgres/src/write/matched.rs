@@ -1,13 +1,14 @@
 //! What a write finds out about each instance that it matches: the rows to change, and their new values.
 
 use itertools::Itertools;
-use persistbench_model::{self as model, Assignment, Path, Update};
-use sea_query::{Expr, ExprTrait, PostgresQueryBuilder, Query};
+use persistbench_model::{self as model, Assignment, ExprKind, Path, ScalarType, Update};
+use sea_query::{Expr, ExprTrait, Order, PostgresQueryBuilder, Query, SelectStatement};
 
 use super::append::Appending;
 use super::edits::{RowEdit, Set};
+use super::entries::EntryChange;
 use crate::compile::{Branch, Cells, Compiler, Input, JsonSpot, NodeId, RowId, Spot, cell_name};
-use crate::mapping::{Link, Slot};
+use crate::mapping::{ColumnId, Link, Slot};
 use crate::sql::{self, SqlType};
 
 /// Rows of a child table to delete.
@@ -25,6 +26,7 @@ pub(crate) struct Matched<'a> {
     pub id: usize,
     pub(super) rows: Vec<(RowId, RowEdit)>,
     pub(super) removals: Vec<Removal<'a>>,
+    pub(super) entries: Vec<EntryChange<'a>>,
     pub(super) appending: Option<Appending<'a>>,
 }
 
@@ -50,9 +52,12 @@ impl<'a> Matched<'a> {
                 Spot::Stored { row, slot: Slot::Child(link) } => {
                     matched.change_rows(branch, node, (row, link), matching, appends)
                 }
-                Spot::Json(json) => matched.change_array(branch, node, &json, matching, appends),
-                Spot::Stored { .. } | Spot::Copy { .. } => {
-                    unreachable!("a list is in a child table or in a document")
+                Spot::Stored { row, slot: &Slot::Array(column) } => {
+                    matched.change_array(branch, node, (row, column), matching, appends)
+                }
+                Spot::Json(json) => matched.change_json_array(branch, node, &json, matching, appends),
+                Spot::Stored { .. } | Spot::Copy { .. } | Spot::Element { .. } => {
+                    unreachable!("these hold no list")
                 }
             }
         }
@@ -107,15 +112,38 @@ impl<'a> Matched<'a> {
         );
         let (row, shape) = match branch.spot(holder) {
             Spot::Stored { row, slot: Slot::Inline(shape) } => (row, shape),
+            Spot::Stored { row, slot: Slot::Child(link) } => {
+                let is_given = matches!(&value.kind, ExprKind::Parameter(_))
+                    || matches!(&value.kind, ExprKind::Literal(given) if !given.is_null());
+                let entry = EntryChange {
+                    link,
+                    owner_key: self.key(branch, row),
+                    key: name.clone(),
+                    value: self.cells.add(branch.typed(value, here).expr, SqlType::Text),
+                    may_be_null: !is_given,
+                    guard: branch.presence(holder).map(|present| self.cells.add(present, SqlType::Bool)),
+                };
+                return self.entries.push(entry);
+            }
             Spot::Json(mut json) => {
                 json.steps.push(name.clone());
                 let value = branch.jsonb(value, here);
                 return self.set_in_document(branch, &json, value);
             }
-            Spot::Stored { .. } | Spot::Copy { .. } => unreachable!("paths go through single objects only"),
+            Spot::Stored { .. } | Spot::Copy { .. } | Spot::Element { .. } => {
+                unreachable!("paths go through single objects only")
+            }
         };
         let slot = &shape.fields
             [branch.compiler.model[shape.ty].field_index(name).expect("paths are checked in every place")];
+        if let Slot::Member(column) = *slot {
+            let value = branch.jsonb(value, here);
+            return self.set_in_document(
+                branch,
+                &JsonSpot { row, column, base: None, steps: vec![name.clone()] },
+                value,
+            );
+        }
         let guard = branch.presence(holder).map(|present| self.cells.add(present, SqlType::Bool));
         for column in slot.columns() {
             let ty = branch.compiler.mapping[branch.table_of(row)].columns[column].ty;
@@ -123,7 +151,7 @@ impl<'a> Matched<'a> {
                 Slot::Column(_) => branch.typed(value, here).native().expr,
                 Slot::Json(_) => branch.jsonb(value, here),
                 // An object can only be set to null.
-                Slot::Inline(_) | Slot::Child(_) => sql::null(ty),
+                _ => sql::null(ty),
             };
             let value = self.cells.add(new, ty);
             self.edit(branch, row).sets.push(Set { column, value, address: None, guard });
@@ -136,7 +164,7 @@ impl<'a> Matched<'a> {
 
     /// `jsonb_set` changes nothing where the path leads through an absent object, which is what is meant.
     fn set_in_document(&mut self, branch: &mut Branch, json: &JsonSpot, value: Expr) {
-        branch.labels(json).into_iter().for_each(|label| branch.compiler.note_json_path(label));
+        branch.note_paths(json);
         let whole_column = json.base.is_none() && json.steps.is_empty();
         let address = branch
             .address(json)
@@ -148,7 +176,39 @@ impl<'a> Matched<'a> {
         self.edit(branch, json.row).sets.push(Set { column: json.column, value, address, guard: None });
     }
 
+    /// The instance's new item, in a jsonb array.
+    fn appended(&self, branch: &Branch) -> Expr {
+        let instance = sql::cast(self.cells.0[self.id].0.clone(), SqlType::Text);
+        sql::binary(branch.compiler.input(Input::Extra(0), SqlType::Jsonb), "->", instance)
+    }
+
     fn change_array(
+        &mut self,
+        branch: &mut Branch<'a>,
+        list: NodeId,
+        (row, column): (RowId, ColumnId),
+        matching: Option<&model::Expr>,
+        appends: bool,
+    ) {
+        let ty = branch.compiler.mapping[branch.table_of(row)].columns[column].ty;
+        let scalar = if let SqlType::Array(scalar) = ty { scalar } else { ScalarType::Text };
+        let mut items = branch.column(row, column);
+        if let Some(matching) = matching {
+            let (mut select, (item, position)) = staying(branch, list, matching);
+            select.expr(branch.scalar(item, model::Type::Scalar(scalar)).expr);
+            position.into_iter().for_each(|position| _ = select.order_by_expr(position, Order::Asc));
+            items = sql::array_of(select);
+        }
+        if appends {
+            let item = sql::cast(sql::binary(self.appended(branch), "->>", sql::integer(0)), scalar.into());
+            items = sql::call("array_append", [items, item]);
+        }
+        let guard = branch.presence(list).map(|present| self.cells.add(present, SqlType::Bool));
+        let value = self.cells.add(items, ty);
+        self.edit(branch, row).sets.push(Set { column, value, address: None, guard });
+    }
+
+    fn change_json_array(
         &mut self,
         branch: &mut Branch<'a>,
         list: NodeId,
@@ -159,26 +219,17 @@ impl<'a> Matched<'a> {
         let mut items = match matching {
             None => branch.json(json),
             Some(matching) => {
-                let (mut select, kept) = branch.subquery(|branch| {
-                    let (item, position) = branch.items(list, true);
-                    let stays = sql::binary(branch.condition(matching, item), "IS NOT", sql::raw("TRUE"));
-                    branch.restrict(stays);
-                    let Spot::Json(item) = branch.spot(item) else {
-                        unreachable!("an array's items are in its document")
-                    };
-                    sql::ordered_aggregate("jsonb_agg", branch.json(&item), position.as_slice(), None)
-                });
+                let (mut select, (item, position)) = staying(branch, list, matching);
+                let Spot::Json(item) = branch.spot(item) else {
+                    unreachable!("an array's items are in its document")
+                };
+                let kept = sql::ordered_aggregate("jsonb_agg", branch.json(&item), position.as_slice(), None);
                 let kept = sql::subquery(select.expr(sql::call("coalesce", [kept, sql::text("[]")])).take());
                 sql::when(branch.json(json).is_not_null(), kept, None)
             }
         };
         if appends {
-            let instance = sql::cast(self.cells.0[self.id].0.clone(), SqlType::Text);
-            items = sql::binary(
-                items,
-                "||",
-                sql::binary(branch.compiler.input(Input::Extra(0), SqlType::Jsonb), "->", instance),
-            );
+            items = sql::binary(items, "||", self.appended(branch));
         }
         self.set_in_document(branch, json, items);
     }
@@ -210,6 +261,20 @@ impl<'a> Matched<'a> {
             self.appending = Some(Appending { link, owner_key, position });
         }
     }
+}
+
+/// A subquery over the items that a removal leaves, with one of them and its position.
+fn staying(
+    branch: &mut Branch,
+    list: NodeId,
+    matching: &model::Expr,
+) -> (SelectStatement, (NodeId, Option<Expr>)) {
+    branch.subquery(|branch| {
+        let (item, position) = branch.items(list, true);
+        let stays = sql::binary(branch.condition(matching, item), "IS NOT", sql::raw("TRUE"));
+        branch.restrict(stays);
+        (item, position)
+    })
 }
 
 impl Removal<'_> {

@@ -5,6 +5,7 @@
 
 mod append;
 mod edits;
+mod entries;
 mod gaps;
 mod matched;
 mod save;

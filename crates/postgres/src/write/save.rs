@@ -223,7 +223,7 @@ impl SaveForm {
         for step in &self.0 {
             let value = |((_, ty), input)| match step.one_row {
                 true => compiler.input(Input::Extra(input), ty),
-                false => sql::call("unnest", [compiler.array_input(input, ty)]),
+                false => compiler.unnested_input(input, ty),
             };
             let values = step.inputs(mapping).into_iter().zip(&mut inputs).map(value).collect();
             let is_root = mapping[step.table].root.is_some();

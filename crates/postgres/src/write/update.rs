@@ -102,6 +102,7 @@ fn update_sql<'a>(
     if let [(branch, matched)] = &branches[..]
         && let (Some((alias, condition)), [(_, edit)]) = (branch.lone_table(), &matched.rows[..])
         && matched.removals.is_empty()
+        && matched.entries.is_empty()
         && matched.appending.is_none()
     {
         return sql::with(&[], &edit.directly(compiler, &matched.cells, alias, condition));
@@ -167,6 +168,7 @@ pub(crate) fn change_matched<'a>(
                 removal.sql(compiler, source),
             ));
         }
+        named.extend(matched.entries.iter().flat_map(|entry| entry.statements(compiler, source)));
         if let Some(appending) = &matched.appending {
             named.extend(appending.inserts(compiler, matched, source, extras));
         }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use persistbench_model::{Item, Model, PlaceId, ScalarType, Type, TypeId};
 
 use super::Dice;
-use super::values::spellings;
+use super::values::{KEYS, spellings};
 
 #[derive(Clone, PartialEq)]
 pub struct Reach {
@@ -16,8 +16,17 @@ pub struct Reach {
     pub nullable: bool,
     pub is_id: bool,
     pub own: bool,
+    /// The aggregate that it follows a reference to.
+    pub across: Option<TypeId>,
+    pub is_key: bool,
     /// Where the items of a list sit, or its holders for a list of scalars.
     pub places: Vec<PlaceId>,
+}
+
+impl Reach {
+    pub fn is_list(&self, model: &Model) -> bool {
+        matches!(self.ty, Type::List(item) if !model.is_map(item))
+    }
 }
 
 /// The paths that can be read from somewhere.
@@ -34,15 +43,32 @@ fn paths_from(model: &Model, place: PlaceId, prefix: &str, nullable: bool, depth
             paths.extend(paths_from(model, child, &format!("{text}."), nullable, depth - 1));
         }
         let (own, is_id) = (prefix.is_empty() || prefix.starts_with('"'), ty.entity && index == 0);
-        paths.push(Reach {
+        let reach = Reach {
             text,
             ty: Type::of_field(field),
             optional: field.optional,
             nullable,
             is_id,
             own,
+            across: None,
+            is_key: false,
             places: vec![child.unwrap_or(place)],
-        });
+        };
+        if model.is_map(field.item) {
+            paths.extend(KEYS.map(|key| Reach {
+                text: format!("{}['{}']", reach.text, key.replace('\'', "''")),
+                ty: Type::TEXT,
+                optional: true,
+                nullable: true,
+                is_key: true,
+                ..reach.clone()
+            }));
+        }
+        if let Some(target) = field.refers_to.filter(|_| depth == 2) {
+            let beyond = paths_from(model, model.places_of(target)[0], &format!("{}.", reach.text), true, 1);
+            paths.extend(beyond.into_iter().map(|path| Reach { across: Some(target), ..path }));
+        }
+        paths.push(reach);
     }
     paths
 }
@@ -60,7 +86,9 @@ impl Site {
         };
         let mut everywhere = places.iter().map(reachable).reduce(|common, here| {
             let merged = common.into_iter().filter_map(|path| {
-                let other = here.iter().find(|other| (&other.text, other.ty) == (&path.text, path.ty))?;
+                let other = here.iter().find(|other| {
+                    (&other.text, other.ty, other.across) == (&path.text, path.ty, path.across)
+                })?;
                 let places = [&path.places[..], &other.places].concat();
                 Some(Reach {
                     optional: path.optional && other.optional,
@@ -78,6 +106,8 @@ impl Site {
             nullable: false,
             is_id: false,
             own: true,
+            across: None,
+            is_key: false,
             places: vec![],
         };
         everywhere.get_or_insert_default().extend(scalar.map(it));
@@ -85,11 +115,21 @@ impl Site {
     }
 
     pub fn items(model: &Model, list: &Reach) -> Site {
-        Site::at(
-            model,
-            &list.places,
-            if let Item::Scalar(scalar) = list.ty.item() { Some(scalar) } else { None },
-        )
+        let scalar = if let Item::Scalar(scalar) = list.ty.item() { Some(scalar) } else { None };
+        Site::at(model, &list.places, scalar).keeping(|path| {
+            list.across.is_none() || (path.across.is_none() && !path.text.starts_with("root."))
+        })
+    }
+
+    pub fn keeping(self, wanted: impl Fn(&Reach) -> bool) -> Site {
+        Site(self.0.into_iter().filter(wanted).collect())
+    }
+
+    /// Inside a `has`, references and `root` are open only if they were outside it.
+    fn allows(&self, inner: &Reach) -> bool {
+        let kinds: [fn(&Reach) -> bool; 2] =
+            [|path| path.across.is_some(), |path| path.text.starts_with("root.")];
+        kinds.iter().all(|is| !is(inner) || self.0.iter().any(is))
     }
 
     /// Mostly one of the object's own.
@@ -134,7 +174,13 @@ impl Writer<'_> {
             ScalarType::Float => &["{} + 0.2", "{} * 3"],
             ScalarType::Text | ScalarType::Enum => &["lower({})"],
             ScalarType::Date => &["{} + 1", "{} - 2"],
-            ScalarType::Timestamp => &["{} + interval '1 month'", "{} - interval '90 minutes'"],
+            ScalarType::Timestamp => &[
+                "{} + interval '1 month'",
+                "{} - interval '90 minutes'",
+                "date_trunc('month', {})",
+                "date_trunc('week', {})",
+                "date_trunc('hour', {})",
+            ],
             ScalarType::Bool => &["(not {})"],
             ScalarType::Uuid | ScalarType::Json => &["{}"],
         };
@@ -161,7 +207,7 @@ impl Writer<'_> {
     }
 
     pub fn condition(&mut self, site: &Site, depth: usize) -> String {
-        let list = site.pick(self.dice, |path| matches!(path.ty, Type::List(_)));
+        let list = site.pick(self.dice, |path| path.is_list(self.model));
         let negation = self.dice.pick(&["", "", "not "]);
         match (self.dice.below(12), list) {
             (0..=3, _) if depth > 0 => {
@@ -176,7 +222,10 @@ impl Writer<'_> {
                 format!(
                     "{negation}has({}, {})",
                     list.text,
-                    self.condition(&Site::items(self.model, list), depth - 1)
+                    self.condition(
+                        &Site::items(self.model, list).keeping(|path| site.allows(path)),
+                        depth - 1
+                    )
                 )
             }
             (6, Some(list)) => {

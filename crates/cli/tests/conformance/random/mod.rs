@@ -1,6 +1,7 @@
 //! A random scenario, as the text that a user would write.
 
 mod expressions;
+mod hybrids;
 mod operations;
 mod types;
 mod values;
@@ -54,16 +55,24 @@ pub fn scenario(seed: u64) -> (String, String) {
         }
     };
     let data = if from_file { values::data_file(dice, &model) } else { String::new() };
-    let mut text = types.clone();
-    for number in 0..20 {
+    let mut text = types.clone() + &hybrids::on_each_base(dice, &model);
+    for number in 0..24 {
         text += &operations::query(dice, &model, number);
     }
     // Two random changes often meet in one field, which is refused.
     let writes = (0..20).map(|number| operations::write(dice, &model, number));
-    text.extend(writes.filter(|write| match parse(&format!("{types}{write}")) {
-        Ok(_) => true,
-        Err(error) if ["keep one", "changes nothing"].iter().any(|why| error.message.contains(why)) => false,
-        Err(error) => panic!("{error}\n{types}{write}"),
+    text.extend(writes.filter(|write| {
+        match parse(&format!("{types}{write}")) {
+            Ok(_) => true,
+            Err(error)
+                if ["keep one", "changes nothing", "that it changes"]
+                    .iter()
+                    .any(|why| error.message.contains(why)) =>
+            {
+                false
+            }
+            Err(error) => panic!("{error}\n{types}{write}"),
+        }
     }));
     (text, data)
 }

@@ -23,7 +23,12 @@ fn list(key: &str, items: &[String]) -> String {
 pub fn query(dice: &mut Dice, model: &Model, number: usize) -> String {
     let from = entity(dice, model);
     let (site, mut writer) = (Site::of(model, from), Writer { dice, model, parameters: 0 });
-    let mut text = format!("\n[query.q{number}]\n{}", line("from", &model[from].name));
+    let over = site.pick(writer.dice, |path| path.own && path.across.is_none() && path.is_list(model));
+    let (name, site) = match over.filter(|_| writer.dice.chance(0.3)) {
+        Some(list) => (format!("{}.{}", model[from].name, list.text), Site::items(model, list)),
+        None => (model[from].name.clone(), site.clone()),
+    };
+    let mut text = format!("\n[query.q{number}]\n{}", line("from", &name));
     if writer.dice.chance(0.85) {
         text += &line("where", &writer.condition(&site, 2));
     }
@@ -40,11 +45,11 @@ pub fn query(dice: &mut Dice, model: &Model, number: usize) -> String {
                 let (path, ty) = sortable(&mut writer);
                 // Floats of very different sizes can cancel to anything, depending on their order.
                 let functions: &[&str] = if ty.is_number() && ty != ScalarType::Float {
-                    &["sum", "sum", "min"]
+                    &["sum(", "avg(", "min(", "count(distinct "]
                 } else {
-                    &["min", "max", "count"]
+                    &["min(", "max(", "count(", "count(distinct "]
                 };
-                columns.push(format!("{}({path})", writer.dice.pick(functions)));
+                columns.push(format!("{}{path})", writer.dice.pick(functions)));
             }
             columns.push("count(*)".into());
             text += &list("select", &columns);
@@ -87,7 +92,9 @@ pub fn query(dice: &mut Dice, model: &Model, number: usize) -> String {
 }
 
 fn assignments(writer: &mut Writer, site: &Site, key: &str, only_own: bool) -> String {
+    let site = &site.clone().keeping(|path| path.across.is_none());
     let settable = |path: &Reach| match path.ty {
+        _ if path.is_key => path.own && !only_own,
         Type::Scalar(_) => !path.is_id && (path.own || !only_own),
         Type::Object(_) => path.optional && path.own,
         _ => false,
@@ -132,9 +139,9 @@ pub fn write(dice: &mut Dice, model: &Model, number: usize) -> String {
         text += &assignments(&mut writer, &site, "set", false);
     }
     for (key, share) in [("remove", 0.4), ("append", 0.5)] {
-        let list = site.pick(writer.dice, |path| path.own && matches!(path.ty, Type::List(_)));
+        let list = site.pick(writer.dice, |path| path.own && path.across.is_none() && path.is_list(model));
         let Some(list) = list.filter(|_| writer.dice.chance(share)) else { continue };
-        let items = Site::items(model, list);
+        let items = Site::items(model, list).keeping(|path| path.across.is_none());
         text += &line(key, &list.text);
         if key == "remove" {
             text += &line("matching", &writer.condition(&items, 1));

@@ -60,6 +60,19 @@ pub fn model(dice: &mut Dice, seed: u64, from_file: bool) -> String {
         if dice.chance(0.85) {
             text += "shared = { type = \"int\", range = [0, 3], null = 0.2 }\n";
         }
+        if dice.chance(0.4) {
+            text += "custom = { type = \"map\", keys = 4, count = [0, 4], distinct = 3, length = [0, 9] }\n";
+        }
+        if dice.chance(0.4) {
+            text += &format!("linked = {{ ref = \"T{}\", null = 0.2, skew = 1 }}\n", dice.below(aggregates));
+        }
+        if dice.chance(0.4) {
+            let (item, options) = dice.pick(&SCALARS);
+            text += &format!(
+                "tags = {{ type = \"{item}[]\", count = [0, 3]{}{options} }}\n",
+                if options.is_empty() { "" } else { ", " }
+            );
+        }
         let mut names = NAMES.to_vec();
         let inner = (ty + 1).max(aggregates)..total;
         let objects = if inner.is_empty() { 0 } else { 1 + dice.below(3) };

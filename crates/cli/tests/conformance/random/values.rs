@@ -5,6 +5,9 @@ use persistbench_model::{Item, Model, ScalarType, TypeId};
 
 use super::{Dice, quoted};
 
+/// Of maps.
+pub const KEYS: [&str; 4] = ["plan", "value", "it's \"a\".$b\\", "É"];
+
 pub fn spellings(ty: ScalarType) -> &'static [&'static str] {
     match ty {
         ScalarType::Int => {
@@ -83,6 +86,9 @@ fn object(dice: &mut Dice, model: &Model, ty: TypeId, ids: &mut u64) -> String {
         let absent = (field.optional || field.list || is_id) && dice.chance(0.3);
         let value = if absent {
             "null".into()
+        } else if let Some(target) = field.refers_to.filter(|ty| model.id_type(*ty) == ScalarType::Int) {
+            // The ids of a file's own aggregates are multiples of seven, and generated ones count up.
+            ((1 + dice.below(12)) * if target == model.aggregates[0] { 7 } else { 1 }).to_string()
         } else if is_id {
             *ids += 1;
             match model.id_type(ty) {
@@ -90,6 +96,13 @@ fn object(dice: &mut Dice, model: &Model, ty: TypeId, ids: &mut u64) -> String {
                 ScalarType::Text => quoted(&format!("{}#{ids}", dice.pick(spellings(ScalarType::Text)))),
                 _ => format!("\"{:08x}-0000-4000-8000-000000000000\"", (*ids as u32).reverse_bits()),
             }
+        } else if model.is_map(field.item) {
+            let mut entry = |key: &str| {
+                dice.chance(0.5).then(|| {
+                    format!("{}:{}", quoted(key), quoted(dice.pick::<&str>(spellings(ScalarType::Text))))
+                })
+            };
+            format!("{{{}}}", KEYS.into_iter().filter_map(&mut entry).join(","))
         } else if field.list {
             format!("[{}]", (0..dice.below(4)).map(|_| item(dice, model, field.item, ids)).join(","))
         } else {

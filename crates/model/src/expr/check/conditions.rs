@@ -40,6 +40,7 @@ impl Checker<'_> {
         let (a, b) = self.pair(left, right, None, |ty| ty)?;
         if !comparable(a.ty, b.ty) {
             let advice = match (a.ty, b.ty) {
+                _ if self.model.is_map(a.ty.item()) => "; compare one key, as in custom['plan']",
                 (Type::List(_), _) | (_, Type::List(_)) => {
                     "; ask about a list's items with has(list, condition)"
                 }

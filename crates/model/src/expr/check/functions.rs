@@ -1,16 +1,17 @@
-//! Calls: the four functions, and the aggregates.
+//! Calls: the functions, and the aggregates.
 
 use sqlparser::ast;
 
 use super::{Checked, Checker, unsupported};
 use crate::expr::operators::comparable;
-use crate::expr::{AggregateFn, Expr, ExprError, ExprKind, Type};
+use crate::expr::{AggregateFn, Expr, ExprError, ExprKind, TimeUnit, Type};
 use crate::model::ScalarType;
 use crate::problem::suggest;
 
-const AGGREGATES: [(&str, AggregateFn); 4] = [
+const AGGREGATES: [(&str, AggregateFn); 5] = [
     ("count", AggregateFn::Count),
     ("sum", AggregateFn::Sum),
+    ("avg", AggregateFn::Avg),
     ("min", AggregateFn::Min),
     ("max", AggregateFn::Max),
 ];
@@ -25,6 +26,8 @@ impl Checker<'_> {
             _ => None,
         };
         let Some((aggregate, function)) = aggregate else { return self.check(node, None) };
+        let is_distinct = matches!(&function.args, ast::FunctionArguments::List(list) if list.duplicate_treatment.is_some());
+        let aggregate = if is_distinct { AggregateFn::CountDistinct } else { aggregate };
         let argument = match (aggregate, &arguments(function)?[..]) {
             (AggregateFn::Count, [None]) => None,
             (_, [Some(argument)]) => Some(self.check(argument, None)?),
@@ -32,8 +35,11 @@ impl Checker<'_> {
         };
         let ty = match (aggregate, argument.as_ref().map_or(Type::INT, |argument| argument.ty)) {
             (AggregateFn::Count, Type::Scalar(_)) => Type::INT,
-            (AggregateFn::Sum, Type::Scalar(ScalarType::Int)) => Type::Scalar(ScalarType::Decimal),
-            (AggregateFn::Sum, Type::Scalar(number)) if number.is_number() => Type::Scalar(number),
+            (AggregateFn::CountDistinct, ty) if comparable(ty, ty) => Type::INT,
+            (AggregateFn::Sum | AggregateFn::Avg, Type::INT) => Type::Scalar(ScalarType::Decimal),
+            (AggregateFn::Sum | AggregateFn::Avg, Type::Scalar(number)) if number.is_number() => {
+                Type::Scalar(number)
+            }
             (AggregateFn::Min | AggregateFn::Max, ty) if comparable(ty, ty) => ty,
             (_, ty) => {
                 let message =
@@ -44,9 +50,24 @@ impl Checker<'_> {
         Ok(Expr { kind: ExprKind::Aggregate(aggregate, argument.map(Box::new)), ty })
     }
 
+    fn truncated(&mut self, unit: &ast::Expr, time: &ast::Expr) -> Checked {
+        let name = unit.to_string().to_lowercase();
+        let Some(unit) = TimeUnit::ALL.into_iter().find(|known| name == format!("'{}'", known.name())) else {
+            let known = suggest(name.trim_matches('\''), TimeUnit::ALL.map(TimeUnit::name));
+            return Err(ExprError::at(unit, format!("date_trunc takes a unit in single quotes; {known}")));
+        };
+        match self.check(time, Some(Type::TIMESTAMP))? {
+            checked if checked.ty.scalar().is_some_and(ScalarType::is_time) => {
+                Ok(Expr { kind: ExprKind::Truncate(unit, Box::new(checked)), ty: Type::TIMESTAMP })
+            }
+            other => Err(self.misfit(time, other.ty, "a date or a timestamp is needed here")),
+        }
+    }
+
     pub(super) fn call(&mut self, function: &ast::Function) -> Checked {
-        const FUNCTIONS: [(&str, &str); 4] = [
+        const FUNCTIONS: [(&str, &str); 5] = [
             ("now", "now()"),
+            ("date_trunc", "date_trunc('month', time)"),
             ("lower", "lower(text)"),
             ("length", "length(list)"),
             ("has", "has(list, condition)"),
@@ -55,16 +76,13 @@ impl Checker<'_> {
         match (name.as_str(), &arguments(function)?[..]) {
             ("now", []) => Ok(Expr { kind: ExprKind::Now, ty: Type::TIMESTAMP }),
             ("lower", [Some(text)]) => Ok(lower(self.text(text)?)),
+            ("date_trunc", [Some(unit), Some(time)]) => self.truncated(unit, time),
             ("length", [Some(list)]) => {
-                Ok(Expr { kind: ExprKind::Length(self.list(list)?.0), ty: Type::INT })
+                self.about_list(list, |_, list| Ok(Expr { kind: ExprKind::Length(list), ty: Type::INT }))
             }
-            ("has", [Some(list), Some(condition)]) => {
-                let (list, items) = self.list(list)?;
-                let outer = std::mem::replace(&mut self.site, items);
-                let condition = self.condition(condition);
-                self.site = outer;
-                Ok(Expr::condition(ExprKind::Has(list, Box::new(condition?))))
-            }
+            ("has", [Some(list), Some(condition)]) => self.about_list(list, |checker, list| {
+                Ok(Expr::condition(ExprKind::Has(list, Box::new(checker.condition(condition)?))))
+            }),
             _ => Err(ExprError::at(
                 &function.name,
                 match FUNCTIONS.iter().find(|(known, _)| *known == name) {

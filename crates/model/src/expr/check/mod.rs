@@ -3,6 +3,7 @@
 mod conditions;
 mod functions;
 mod literals;
+mod paths;
 
 use sqlparser::ast::{self, BinaryOperator as Binary, UnaryOperator as Unary};
 
@@ -10,7 +11,7 @@ use self::functions::lower;
 use self::literals::{boolean_node, is_string, number, number_node, takes_any_type};
 use super::operators::{arithmetic_type, storable};
 use super::parse::FORMS;
-use super::{ArithmeticOp, CompareOp, Expr, ExprError, ExprKind, Path, Site, Type};
+use super::{ArithmeticOp, CompareOp, Expr, ExprError, ExprKind, Site, Type};
 use crate::limits::{MAX_STEP_DEPTH, MAX_STEPS};
 use crate::model::{Model, ScalarType};
 use crate::problem::clip;
@@ -26,13 +27,27 @@ pub(crate) struct Checker<'a> {
     site: Site,
     /// `None` where parameters make no sense.
     parameters: Option<&'a mut ParameterTable>,
+    side: Side,
     depth: usize,
     steps: usize,
 }
 
+/// Where an expression stands with references.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    MayNotCross,
+    MayCross,
+    /// In the condition of a `has` on the referred aggregate's list.
+    Beyond,
+}
+
 impl<'a> Checker<'a> {
     pub fn new(model: &'a Model, site: Site, parameters: Option<&'a mut ParameterTable>) -> Checker<'a> {
-        Checker { model, site, parameters, depth: 0, steps: 0 }
+        Checker { model, site, parameters, side: Side::MayNotCross, depth: 0, steps: 0 }
+    }
+
+    pub fn crossing_references(self, allowed: bool) -> Checker<'a> {
+        Checker { side: if allowed { Side::MayCross } else { Side::MayNotCross }, ..self }
     }
 
     pub fn condition(&mut self, node: &ast::Expr) -> Checked {
@@ -83,8 +98,9 @@ impl<'a> Checker<'a> {
     fn dispatch(&mut self, node: &ast::Expr, hint: Option<Type>) -> Checked {
         use ast::Expr as Node;
         match node {
-            Node::Identifier(name) => self.site.path(self.model, std::slice::from_ref(name)),
-            Node::CompoundIdentifier(names) if !names.is_empty() => self.site.path(self.model, names),
+            Node::Identifier(_) | Node::CompoundIdentifier(_) | Node::CompoundFieldAccess { .. } => {
+                self.path(node)
+            }
             Node::Nested(inner) | Node::UnaryOp { op: Unary::Plus, expr: inner } => self.check(inner, hint),
             Node::Value(value) => self.literal(&value.value, hint),
             Node::Interval(interval) => self.check(&interval.value, Some(Type::Interval)),
@@ -106,7 +122,12 @@ impl<'a> Checker<'a> {
             Node::BinaryOp { left, op, right } => self.binary(node, left, op, right, hint),
             Node::IsNull(inner) | Node::IsNotNull(inner) => {
                 let subject = self.check(inner, None)?;
-                if let Type::List(_) = subject.ty {
+                if self.model.is_map(subject.ty.item()) {
+                    return Err(ExprError::at(
+                        inner,
+                        format!("a map is never null; ask about a key, as in {inner}['a'] is null"),
+                    ));
+                } else if let Type::List(_) = subject.ty {
                     return Err(ExprError::at(
                         inner,
                         format!("a list is never null; write length({inner}) = 0"),
@@ -215,17 +236,6 @@ impl<'a> Checker<'a> {
             return Err(ExprError::at(node, format!("cannot work out `{node}` from {a} and {b}; {advice}")));
         };
         Ok(Expr { kind: ExprKind::Arithmetic(op, Box::new(a), Box::new(b)), ty })
-    }
-
-    /// A list's path and the site of its items.
-    pub fn list(&mut self, node: &ast::Expr) -> Result<(Path, Site), ExprError> {
-        match self.check(node, None)? {
-            Expr { kind: ExprKind::Path(path), ty: Type::List(item) } => {
-                let items = self.site.items(self.model, &path, item);
-                Ok((path, items))
-            }
-            other => Err(self.misfit(node, other.ty, "a list is needed here")),
-        }
     }
 
     fn misfit(&self, node: &ast::Expr, ty: Type, wanted: &str) -> ExprError {

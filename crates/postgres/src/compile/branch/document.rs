@@ -22,19 +22,28 @@ pub(crate) struct JsonBase {
     /// Its path from the column's value, for writes.
     pub address: Option<Expr>,
     /// The paths that it stands for.
-    pub labels: Vec<String>,
+    pub nestings: Vec<Nesting>,
+}
+
+/// Keys from the top of a document; `None` enters an array.
+pub(crate) type Nesting = Vec<Option<String>>;
+
+impl JsonSpot {
+    /// From the column's value, for each place that it stands for.
+    pub fn nestings(&self) -> Vec<Nesting> {
+        let starts = self.base.as_ref().map_or_else(|| vec![vec![]], |base| base.nestings.clone());
+        starts
+            .into_iter()
+            .map(|start| start.into_iter().chain(self.steps.iter().cloned().map(Some)).collect())
+            .collect()
+    }
 }
 
 impl Branch<'_> {
-    pub fn labels(&self, json: &JsonSpot) -> Vec<String> {
-        let starts = json.base.as_ref().map_or_else(
-            || vec![format!("{:?}.{}", self.table_of(json.row), json.column)],
-            |base| base.labels.clone(),
-        );
-        starts
-            .into_iter()
-            .map(|start| json.steps.iter().fold(start, |path, step| format!("{path}.{step}")))
-            .collect()
+    pub fn note_paths(&self, json: &JsonSpot) {
+        for nesting in json.nestings() {
+            self.compiler.note_json_path(self.table_of(json.row), json.column, nesting);
+        }
     }
 
     /// The jsonb value at a spot.
@@ -50,14 +59,14 @@ impl Branch<'_> {
                 base.value.clone()
             }
             None => {
-                self.document_reads += usize::from(!json.steps.is_empty());
+                self.document_reads += usize::from(!json.steps.is_empty() && json.row == RowId(0));
                 self.column(json.row, json.column)
             }
         };
         let Some((step, before)) = json.steps.split_last() else {
             return if last == "->" { base } else { sql::binary(base, "#>>", sql::text("{}")) };
         };
-        self.labels(json).into_iter().for_each(|label| self.compiler.note_json_path(label));
+        self.note_paths(json);
         let before: String =
             before.iter().map(|step| format!(" -> {}", sql::render(&sql::text(step)))).collect();
         Expr::cust(format!("{}{before} {last} {}", sql::operand(&base), sql::render(&sql::text(step))))

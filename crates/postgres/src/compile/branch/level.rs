@@ -2,10 +2,11 @@
 
 use sea_query::{Expr, JoinType, Query, SelectStatement};
 
-use super::Branch;
+use super::{Branch, NodeId};
 use crate::compile::Compiler;
 use crate::mapping::{Slot, TableId};
 use crate::sql;
+use persistbench_model::Path;
 
 pub(super) enum Source {
     Table { table: TableId, alias: String, join: JoinType, on: Expr },
@@ -17,6 +18,8 @@ pub(super) enum Source {
 pub(super) struct Level {
     pub sources: Vec<Source>,
     pub conditions: Vec<Expr>,
+    /// The aggregates joined for references: where each path started, the path, and what it led to.
+    pub referents: Vec<(NodeId, Path, NodeId)>,
 }
 
 impl Branch<'_> {
@@ -83,7 +86,8 @@ impl Branch<'_> {
     fn unpacked(&self) -> Option<SelectStatement> {
         let (table, alias) = (&self.compiler.mapping[self.rows[0].table], self.rows[0].alias.as_ref()?);
         let Slot::Json(document) = table.content else { return None };
-        if self.document_reads < 2 || (self.keeps_order && self.levels[0].sources.len() == 1) {
+        let unnests = self.levels[0].sources.iter().any(|source| matches!(source, Source::Lateral { .. }));
+        if self.document_reads < 2 || (self.keeps_order && !unnests) {
             return None;
         }
         let mut select = Query::select();

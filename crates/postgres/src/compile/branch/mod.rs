@@ -4,11 +4,13 @@
 
 mod document;
 mod level;
+mod lists;
+mod references;
 
 use persistbench_model::{Anchor, Path};
-use sea_query::{Expr, ExprTrait, JoinType, Query};
+use sea_query::{Expr, ExprTrait, JoinType};
 
-pub(crate) use self::document::{JsonBase, JsonSpot};
+pub(crate) use self::document::{JsonBase, JsonSpot, Nesting};
 use self::level::{Level, Source};
 use super::Compiler;
 use super::trace::Touch;
@@ -46,6 +48,12 @@ pub(crate) enum Spot<'a> {
         column: String,
     },
     Json(JsonSpot),
+    /// An item of the array in a column.
+    Element {
+        row: RowId,
+        column: ColumnId,
+        value: Expr,
+    },
 }
 
 struct Node<'a> {
@@ -64,6 +72,8 @@ pub(crate) struct Branch<'a> {
     /// The object that the scan starts from.
     pub top: NodeId,
     pub instance: NodeId,
+    /// Where the instance is an item of a list that the query ranges over, and its order matters.
+    pub(super) position: Option<Expr>,
     roots: Option<Vec<NodeId>>,
     /// Conditions on the first table as it is stored, which an index can serve.
     pub(super) stored_conditions: Vec<Expr>,
@@ -87,6 +97,7 @@ impl<'a> Branch<'a> {
             nodes: vec![],
             top: NodeId(0),
             instance: NodeId(0),
+            position: None,
             roots: None,
             stored_conditions: vec![],
             document_reads: 0,
@@ -111,7 +122,10 @@ impl<'a> Branch<'a> {
 
     pub fn row_of(&self, node: NodeId) -> RowId {
         match self.nodes[node.0].spot {
-            Spot::Stored { row, .. } | Spot::Copy { row, .. } | Spot::Json(JsonSpot { row, .. }) => row,
+            Spot::Stored { row, .. }
+            | Spot::Copy { row, .. }
+            | Spot::Element { row, .. }
+            | Spot::Json(JsonSpot { row, .. }) => row,
         }
     }
 
@@ -180,7 +194,11 @@ impl<'a> Branch<'a> {
         let Row { table, implied, matching, .. } = &self.rows[row.0];
         let table = *table;
         match matching.iter().find(|(known, _)| *implied && *known == column) {
-            Some((_, value)) => value.clone(),
+            Some((_, value)) => {
+                // It is another row's column.
+                self.touched.push(Touch::Beyond);
+                value.clone()
+            }
             None => self.compiler.column(table, &self.alias(row), column),
         }
     }
@@ -229,6 +247,10 @@ impl<'a> Branch<'a> {
                             optional.then(|| (child, self.compiler.mapping.owner_of(link).columns[0]));
                         self.content(child, Some(node), guard)
                     }
+                    Slot::Member(column) => {
+                        let member = JsonSpot { row, column: *column, base: None, steps: vec![name.into()] };
+                        self.add_node(Spot::Json(member), Some(node), guard)
+                    }
                     slot => {
                         let own = if let Slot::Inline(inner) = slot { inner.presence } else { None };
                         self.add_node(
@@ -238,6 +260,12 @@ impl<'a> Branch<'a> {
                         )
                     }
                 }
+            }
+            Spot::Stored { row, slot: Slot::Child(link @ Link { entry: Some([key, _]), .. }) } => {
+                let entry = self.child_row(row, link, self.rows[row.0].level, JoinType::LeftJoin);
+                self.rows[entry.0].matching.push((*key, sql::text(name)));
+                let entry = self.content(entry, Some(node), None);
+                self.step(entry, "value")
             }
             Spot::Json(mut json) => {
                 json.steps.push(name.into());
@@ -251,7 +279,9 @@ impl<'a> Branch<'a> {
                 };
                 self.add_node(spot, Some(node), guard)
             }
-            Spot::Stored { .. } | Spot::Copy { .. } => unreachable!("paths go through single objects only"),
+            Spot::Stored { .. } | Spot::Copy { .. } | Spot::Element { .. } => {
+                unreachable!("paths go through single objects only")
+            }
         };
         self.nodes[node.0].children.push((name.into(), child));
         child
@@ -279,43 +309,6 @@ impl<'a> Branch<'a> {
 
     pub fn presence(&mut self, node: NodeId) -> Option<Expr> {
         self.guard(node).map(|(column, _)| column.is_not_null())
-    }
-
-    /// Adds a list's items to the current level, and gives one of them and its position.
-    pub fn items(&mut self, list: NodeId, with_position: bool) -> (NodeId, Option<Expr>) {
-        let holder = self.nodes[list.0].parent;
-        self.touched.push(Touch::Beyond);
-        match self.spot(list) {
-            Spot::Stored { row, slot: Slot::Child(link) } => {
-                let child = self.child_row(row, link, self.levels.len() - 1, JoinType::Join);
-                self.alias(child);
-                let position = self.compiler.mapping[link.table].position.filter(|_| with_position);
-                (self.content(child, holder, None), position.map(|column| self.column(child, column)))
-            }
-            Spot::Json(json) => {
-                let (array, address) = (self.json(&json), self.address(&json));
-                let mut select = Query::select()
-                    .expr_as(sql::call("jsonb_array_elements", [array.clone()]), "item")
-                    .take();
-                if with_position || address.is_some() {
-                    let last = sql::call("jsonb_array_length", [array]).sub(sql::integer(1));
-                    select.expr_as(sql::call("generate_series", [sql::integer(0), last]), "position");
-                }
-                let alias = self.lateral(select, json.steps.last().map_or("items", String::as_str));
-                let position = sql::column(&alias, "position");
-                let base = JsonBase {
-                    value: sql::column(&alias, "item"),
-                    address: address
-                        .map(|list| sql::binary(list, "||", sql::cast(position.clone(), SqlType::Text))),
-                    labels: self.labels(&json).into_iter().map(|label| label + "[]").collect(),
-                };
-                let item = Spot::Json(JsonSpot { base: Some(Box::new(base)), steps: vec![], ..json });
-                (self.add_node(item, holder, None), with_position.then_some(position))
-            }
-            Spot::Stored { .. } | Spot::Copy { .. } => {
-                unreachable!("a list is in a child table or in a document")
-            }
-        }
     }
 
     /// The aggregate of an instance: several, of which one is there, when the scan starts at a table
