@@ -80,6 +80,14 @@ fn examples(draft: &Draft) -> Vec<Operation> {
             [from(), ("where", condition), ("limit", "20".into())],
         ));
     }
+    if let Some(map) = singles().find(|field| field.holds == Holds::Map) {
+        // Its real keys are private. Generated maps take in any key that an operation names.
+        let condition = quoted(&format!("{}['your_key'] = :value", path(map)));
+        examples.push(query(
+            format!("by_key_of_{}", word(map)),
+            [from(), ("where", condition), ("limit", "20".into())],
+        ));
+    }
     // A nested entity is changed wherever it sits.
     for ty in (0..draft.types.len()).filter(|ty| draft.is_entity(*ty)).take(2) {
         if let Some(field) = usual_fields(draft, ty).iter().find(|field| !field.list && is_choice(field)) {

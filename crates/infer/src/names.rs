@@ -5,17 +5,15 @@ use std::path::Path;
 use heck::{ToSnakeCase, ToUpperCamelCase};
 use itertools::Itertools;
 use persistbench_model::Pointer;
+use persistbench_model::limits::MAX_NAME_BYTES;
 
 use crate::privacy;
 
-/// The first of these that an object has is its id.
-pub const ID_KEYS: [&str; 2] = ["id", "_id"];
-const MAX_KEY_BYTES: usize = 1000;
 const MAX_NAME_CHARACTERS: usize = 40;
 
 /// Whether the model takes it as a field's name.
 pub fn is_usable(key: &str) -> bool {
-    (1..=MAX_KEY_BYTES).contains(&key.len()) && !key.contains('\0')
+    (1..=MAX_NAME_BYTES).contains(&key.len()) && !key.contains('\0')
 }
 
 /// In lower case and in the singular: `shippedItems` has `shipped` and `item`.

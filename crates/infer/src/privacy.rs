@@ -29,12 +29,21 @@ const PERSONAL: &str = "name firstname lastname fullname surname nickname userna
 pub struct DataKeys {
     objects: u64,
     mostly_coded: bool,
+    /// As the keys of a map by people, hosts or paths are. Those of a record are more likely column titles.
+    mostly_phrases: bool,
 }
 
 impl DataKeys {
-    pub fn of(object: &Object) -> DataKeys {
-        let coded = object.fields.keys().filter(|key| is_coded(key)).count();
-        DataKeys { objects: object.count, mostly_coded: 2 * coded > object.fields.len() }
+    pub fn of_nested(object: &Object) -> DataKeys {
+        let mostly = |test| {
+            2 * object.fields.keys().map(Box::as_ref).map(test).filter(|is| *is).count() > object.fields.len()
+        };
+        let [mostly_coded, mostly_phrases] = [is_coded, is_phrase].map(mostly);
+        DataKeys { objects: object.count, mostly_coded, mostly_phrases }
+    }
+
+    pub fn of_records(root: &Object) -> DataKeys {
+        DataKeys { mostly_phrases: false, ..DataKeys::of_nested(root) }
     }
 
     pub fn include(&self, key: &str, node: &Node) -> bool {
@@ -43,7 +52,7 @@ impl DataKeys {
         is_address_or_id(key)
             // One `customfield_10010` among ordinary keys is a field, if the records share it.
             || is_coded(key) && (self.mostly_coded || !usual || !widespread && digits(key) > 3)
-            || key.trim().contains(' ') && !usual && !widespread
+            || is_phrase(key) && if self.mostly_phrases { !usual || !widespread } else { !usual && !widespread }
     }
 }
 
@@ -55,6 +64,10 @@ pub fn is_exceptional(object: &Object, records: u64) -> bool {
 
 pub fn is_plain_word(text: &str) -> bool {
     !is_address_or_id(text) && !is_coded(text)
+}
+
+fn is_phrase(text: &str) -> bool {
+    text.contains([' ', '.', '/', ':'])
 }
 
 fn digits(text: &str) -> usize {
@@ -99,7 +112,7 @@ pub fn as_enum<'a>(field: &str, scalars: &'a Scalars, records: u64) -> Option<En
             && is_plain_word(text)
             && digits(text) <= 3
             && text.split(' ').count() <= 3
-            && (is_choice || cased && !capitalised && !text.contains([' ', '.', '/', ':']))
+            && (is_choice || cased && !capitalised && !is_phrase(text))
     };
     let is_enum = records >= MANY_RECORDS
         // A constant is as likely to be a tenant or a key.

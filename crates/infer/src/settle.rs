@@ -8,6 +8,7 @@ use std::mem::discriminant;
 
 use itertools::Itertools;
 use persistbench_model::ScalarType;
+use persistbench_model::json::ID_KEYS;
 
 use crate::names;
 use crate::privacy::{self, DataKeys};
@@ -19,7 +20,7 @@ const MAX_ROW_BYTES: usize = 6000;
 const MAX_TABLES: usize = 120;
 
 pub fn settle(root: &mut Object) {
-    let (data_keys, strays) = (DataKeys::of(root), has_many_strays(root));
+    let (data_keys, strays) = (DataKeys::of_records(root), has_many_strays(root));
     root.loosen(|_, key, node| {
         data_keys.include(key, node) || !names::is_usable(key) || strays && node.records.count == 1
     });
@@ -27,7 +28,7 @@ pub fn settle(root: &mut Object) {
     root.shed(root.cost(tables).saturating_sub(MAX_TABLES), tables);
     if !fit_in_a_row(root) {
         let commonest = (root.fields.iter().enumerate())
-            .sorted_by_key(|(_, (key, node))| (!names::ID_KEYS.contains(&&***key), Reverse(node.present())));
+            .sorted_by_key(|(_, (key, node))| (!ID_KEYS.contains(&&***key), Reverse(node.present())));
         let mut bytes = 0;
         let kept = commonest.take_while(|(_, (_, node))| {
             bytes += row_bytes(node);
@@ -64,7 +65,7 @@ fn settle_node(node: &mut Node, records: u64, holders: &mut Vec<Holder>) {
         settle_node(&mut list.items, records, holders);
     }
     let Some(object) = node.object.as_deref_mut().filter(|object| !object.fields.is_empty()) else { return };
-    let data_keys = DataKeys::of(object);
+    let data_keys = DataKeys::of_nested(object);
     if holders.iter().any(|holder| repeats(holder, object)) {
         node.keep_whole(Whole::Recursive);
     } else if !object.fields.keys().all(|key| names::is_usable(key)) {
@@ -106,6 +107,7 @@ fn is_map(object: &Object) -> bool {
     let seen_once = nodes().filter(|node| node.present() + node.nulls == 1).count();
     let comes_and_goes = keys >= 20 && fill < 0.25
         || keys >= 6 && fill < 0.5 && !has_core
+        || keys >= 3 && fill < 0.35 && nodes().all(|node| node.scalars.count > 0)
         || keys >= 2 && 2 * seen_once > keys && filled >= 2.0 && fill <= 0.5
         || keys >= 12 && seen_once == keys;
     alike && comes_and_goes || has_many_strays(object)

@@ -1,5 +1,6 @@
 //! Finds the records in a file that is one object, as API answers and `cargo metadata` are.
 
+use persistbench_model::json::ID_KEYS;
 use persistbench_model::{InputError, Pointer, Records};
 
 use crate::cursor::Cursor;
@@ -35,7 +36,7 @@ pub fn find(records: &mut Records) -> Result<Option<Pointer>, InputError> {
         return Ok(None);
     }
     search(&mut cursor, &mut vec![], &mut found, &mut top_keys);
-    let has_id = top_keys.iter().any(|key| key == "id" || key == "_id");
+    let has_id = top_keys.iter().any(|key| ID_KEYS.contains(&key.as_str()));
     let fewest = if has_id { MANY_RECORDS } else { top_keys.len().min(2) };
     let largest = found.into_iter().max_by_key(|collection| collection.characters);
     let wraps = |found: &Collection| found.records >= fewest && 2 * found.characters >= cursor.passed();

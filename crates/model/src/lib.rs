@@ -11,7 +11,7 @@ mod expr;
 mod generate;
 mod hybrid;
 pub mod json;
-mod limits;
+pub mod limits;
 mod model;
 mod problem;
 mod scenario;

@@ -29,7 +29,7 @@ fn starts_with_year(text: &str) -> bool {
 }
 
 pub(crate) fn parse_date(text: &str) -> Option<NaiveDate> {
-    text.parse().ok().filter(|date| starts_with_year(text) && in_range(date))
+    text.replace('/', "-").parse().ok().filter(|date| starts_with_year(text) && in_range(date))
 }
 
 /// ISO 8601, its SQL spellings and HTTP's. No offset means UTC; digits past the microsecond are rounded.
@@ -45,7 +45,12 @@ pub(crate) fn parse_instant(text: &str) -> Option<DateTime<Utc>> {
 
 fn parse_loose_instant(text: &str) -> Option<DateTime<Utc>> {
     const FORMS: [&str; 5] = ["%FT%T%.f", "%F %T%.f", "%FT%R", "%F %R", "%Y%m%dT%H%M%S%.f"];
-    let text = text.strip_suffix("UTC").or(text.strip_suffix("GMT")).unwrap_or(text).trim_end();
+    // Java adds the zone's name after the offset, as in `+01:00[Europe/Paris]`.
+    let named = text
+        .split_once('[')
+        .filter(|(time, zone)| zone.ends_with(']') && DateTime::parse_from_rfc3339(time).is_ok());
+    let text = named.map_or(text, |(time, _)| time).replace('/', "-").replace(',', ".");
+    let text = text.strip_suffix("UTC").or(text.strip_suffix("GMT")).unwrap_or(&text).trim_end();
     let with_time = FORMS.iter().find_map(|form| {
         let zoned = DateTime::parse_from_str(text, &format!("{form} %#z")).map(|instant| instant.to_utc());
         zoned.or_else(|_| NaiveDateTime::parse_from_str(text, form).map(|naive| naive.and_utc())).ok()
@@ -127,6 +132,10 @@ mod tests {
             "2027-03-01 04:00",
             "2027-03-01T04:00Z",
             "20270301T040000Z",
+            "2027/03/01 04:00:00",
+            "2027-03-01 04:00:00,000",
+            "2027-03-01 04:00:00 +0000 UTC",
+            "2027-03-01T05:00:00+01:00[Europe/Paris]",
             "Mon, 01 Mar 2027 04:00:00 GMT",
             "2027-03-01T03:59:59.9999999Z",
             "2027-03-01T03:59:60Z",

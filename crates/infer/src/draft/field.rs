@@ -2,17 +2,16 @@
 
 use itertools::Itertools;
 use persistbench_model::ScalarType;
+use persistbench_model::json::ID_KEYS;
+use persistbench_model::limits::{MAX_COUNT, MAX_ID_LENGTH, MAX_KEYS, MAX_LENGTH};
 
 use super::fit::{self, Pool};
-use crate::names::{self, ID_KEYS};
+use crate::names;
 use crate::privacy::{self, Enum};
 use crate::profile::{Class, Lengths, Loose, Node, Object, Scalars, Whole};
 use crate::render::{key, number, quoted};
 
-// The model's limits.
-const MAX_COUNT: u64 = 100_000;
-const MAX_LENGTH: u64 = 10_000_000;
-const MAX_ID_BYTES: usize = 500;
+// What the options `scale` and `range` take.
 const MAX_SCALE: usize = 18;
 const MAX_RANGE: f64 = 9e18;
 /// Shorter text has too few values to be an id at every size.
@@ -106,7 +105,9 @@ impl Fields {
         let ty = match node.class() {
             Class::Nothing if self.is_root => ScalarType::Uuid,
             Class::Scalar(ty @ (ScalarType::Uuid | ScalarType::Int)) => ty,
-            Class::Scalar(_) if ids.are_strings() && ids.most_bytes <= MAX_ID_BYTES => ScalarType::Text,
+            Class::Scalar(_) if ids.are_strings() && ids.most_bytes as u64 <= MAX_ID_LENGTH => {
+                ScalarType::Text
+            }
             _ => return None,
         };
         // An aggregate's missing ids are generated. With real data the check of the file finds its repeats.
@@ -116,7 +117,7 @@ impl Fields {
         let mut field = Field::new("id", ty);
         if ty == ScalarType::Text {
             let long_enough = ids.lengths.quantile(0.5) >= MIN_ID_LENGTH;
-            let length = fit::spread(&ids.lengths, MAX_ID_BYTES as u64);
+            let length = fit::spread(&ids.lengths, MAX_ID_LENGTH);
             field.set("length", if long_enough { length } else { number(MIN_ID_LENGTH) });
         }
         if ids.are_timed_ids() {
@@ -126,8 +127,8 @@ impl Fields {
             _ if ids.values.has_repeats() && !self.real_data => {
                 Some("repeats in the data; generated ids do not")
             }
-            "_id" => Some("`_id` in the data"),
-            _ => None,
+            "id" => None,
+            _ => Some("also read from `_id`, `Id` or `ID`"),
         };
         Some(Identity { key, field })
     }
@@ -138,7 +139,7 @@ impl Fields {
             Class::List(list) => {
                 (Field { list: true, ..self.item(name, &list.items, false) }, list.lengths.clone())
             }
-            Class::Map(object, loose) if false => (map(name, object, loose), object.widths.clone()),
+            Class::Map(object, loose) => (map(name, object, loose), object.widths.clone()),
             _ => {
                 let mut field = self.item(name, node, self.is_root);
                 if absent > 0 {
@@ -182,7 +183,7 @@ fn whole(name: &str, sizes: &Lengths, why: Whole) -> Field {
         Whole::Rare => "in too few records to tell its fields from data",
         Whole::Recursive => "contains its own kind",
         Whole::Deep => "nested too deep for tables",
-        Whole::Large => "too many fields for tables",
+        Whole::Large => "too large for tables",
     };
     let options = vec![("length", fit::spread(sizes, MAX_LENGTH))];
     Field { options, remark: Some(remark), ..Field::new(name, ScalarType::Json) }
@@ -190,7 +191,7 @@ fn whole(name: &str, sizes: &Lengths, why: Whole) -> Field {
 
 fn map(name: &str, object: &Object, Loose { keys, scalars, .. }: &Loose) -> Field {
     let mut field = Field { holds: Holds::Map, ..Field::new(name, ScalarType::Text) };
-    field.set("keys", number((keys.estimate() as u64).max(object.widths.max).clamp(1, MAX_COUNT)));
+    field.set("keys", number((keys.estimate() as u64).max(object.widths.max).clamp(1, MAX_KEYS)));
     field.set("length", fit::spread(&scalars.lengths, MAX_LENGTH));
     // A map's values always come from a pool.
     field.draw_from(fit::pool(&scalars.values).or(Some(Pool { size: 1_000_000_000, skew: 0.0 })));
@@ -220,7 +221,11 @@ fn scalar(name: &str, ty: ScalarType, scalars: &Scalars, may_rise: bool) -> Fiel
             field.set("true", share(scalars.trues, scalars.count));
             return field;
         }
-        ScalarType::Text => field.set("length", fit::spread(&scalars.lengths, MAX_LENGTH)),
+        ScalarType::Text => {
+            field.set("length", fit::spread(&scalars.lengths, MAX_LENGTH));
+            field.remark =
+                scalars.are_doubtful_times().then_some("times? Not all are written as 2027-01-31 is");
+        }
         ScalarType::Float => {
             let [low, high] = privacy::number_range(scalars, 300).unwrap_or_default();
             field.set("range", format!("[{low:?}, {high:?}]"));

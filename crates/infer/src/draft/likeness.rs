@@ -1,6 +1,8 @@
 //! Whether the objects at two paths are of one type.
 
-use crate::names::{self, ID_KEYS};
+use persistbench_model::json::ID_KEYS;
+
+use crate::names;
 use crate::profile::{Class, Node, Object};
 
 pub fn height(object: &Object) -> i32 {

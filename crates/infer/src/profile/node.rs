@@ -6,6 +6,7 @@ use foldhash::fast::FixedState;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use persistbench_model::ScalarType;
+use persistbench_model::limits::{MAX_KEY_BYTES, MAX_LIST_ITEMS};
 
 use super::distinct::{Distinct, hash};
 use super::labels::InRecords;
@@ -13,12 +14,10 @@ use super::lengths::Lengths;
 use super::scalars::Scalars;
 
 /// A node's sketches take about 25 kB at most.
-pub(super) const MAX_NODES: usize = 4000;
+pub(super) const MAX_NODES: usize = 3000;
 /// A nested object with more keys than this is a map.
 pub(super) const MAX_KEYS: usize = 500;
 pub(super) const MAX_ROOT_KEYS: usize = 1500;
-/// The model's limit.
-const MAX_MAP_KEY_BYTES: usize = 500;
 
 /// The values at one path. They may be of several kinds.
 #[derive(Default)]
@@ -101,6 +100,9 @@ impl Node {
             (false, None, None) => Class::Nothing,
             (true, None, None) if self.scalars.ty() != ScalarType::Json => Class::Scalar(self.scalars.ty()),
             (false, Some(list), None) if list.items.nulls > 0 => Class::Whole(Whole::NullItems),
+            (false, Some(list), None) if list.lengths.max > MAX_LIST_ITEMS as u64 => {
+                Class::Whole(Whole::Large)
+            }
             (false, Some(list), None) => Class::List(list),
             (false, None, Some(object)) => match object.loose.as_deref() {
                 Some(loose) if loose.fit_a_map() => Class::Map(object, loose),
@@ -159,7 +161,7 @@ impl Loose {
 
     pub(super) fn add_key(&mut self, key: &str, times: u64, value_characters: u64) {
         self.keys.add(hash(key), times);
-        self.has_odd_key |= key.len() > MAX_MAP_KEY_BYTES || key.contains('\0');
+        self.has_odd_key |= key.len() > MAX_KEY_BYTES || key.contains('\0');
         self.characters += times * (key.len() as u64 + 4) + value_characters;
     }
 }

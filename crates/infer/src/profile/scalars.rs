@@ -28,8 +28,10 @@ const UNSTORABLE: u16 = 1 << 11;
 const UNTIMED: u16 = 1 << 12;
 /// Comes with `INT`, for one that a float would round.
 const LONG: u16 = 1 << 13;
+/// Such as `01/02/2027`, where the day cannot be told from the month.
+const LOCAL_DATE: u16 = 1 << 14;
 const NUMBERS: u16 = INT | LONG | FRACTION | FLOAT | EXACT;
-const STRINGS: u16 = QUOTED_AMOUNT | UUID | UNTIMED | DATE | INSTANT | OBJECT_ID | TEXT;
+const STRINGS: u16 = QUOTED_AMOUNT | UUID | UNTIMED | DATE | INSTANT | LOCAL_DATE | OBJECT_ID | TEXT;
 
 const MAX_PLAIN_SCALE: usize = 6;
 const MAX_FLOAT_DIGITS: usize = 17;
@@ -134,7 +136,7 @@ impl Scalars {
             _ if is_amount(text) => self.add_fraction(text, Some(QUOTED_AMOUNT)),
             _ => {
                 let hash = hash(text);
-                self.add(TEXT, hash);
+                self.add(if is_local_date(text) { LOCAL_DATE } else { TEXT }, hash);
                 self.labels.add(hash, text, record);
             }
         }
@@ -214,6 +216,12 @@ impl Scalars {
         self.only(STRINGS)
     }
 
+    /// Whether these are text only because not all can be read as times.
+    pub fn are_doubtful_times(&self) -> bool {
+        let times = self.kinds & (DATE | INSTANT) != 0;
+        self.kinds == LOCAL_DATE || times && self.ty() == ScalarType::Text
+    }
+
     /// Version 7 uuids and MongoDB's ids start with the time.
     pub fn are_timed_ids(&self) -> bool {
         self.kinds == UUID || self.kinds == OBJECT_ID
@@ -231,9 +239,9 @@ impl Scalars {
 fn recognise(text: &str) -> Option<Value> {
     let ty = match text.as_bytes() {
         bytes if bytes.len() == 36 && bytes[8] == b'-' && bytes[13] == b'-' => ScalarType::Uuid,
-        [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _] => ScalarType::Date,
-        bytes if !(15..=48).contains(&bytes.len()) => return None,
-        [b'0'..=b'9', _, _, _, b'-', _, _, b'-', ..]
+        [b'0'..=b'9', _, _, _, b'-' | b'/', _, _, b'-' | b'/', _, _] => ScalarType::Date,
+        bytes if !(15..=72).contains(&bytes.len()) => return None,
+        [b'0'..=b'9', _, _, _, b'-' | b'/', _, _, b'-' | b'/', ..]
         | [b'0'..=b'9', _, _, _, _, _, _, _, b'T', ..]
         | [b'F'..=b'W', _, _, b',', b' ', b'0'..=b'9', ..] => ScalarType::Timestamp,
         _ => return None,
@@ -247,4 +255,18 @@ fn is_amount(text: &str) -> bool {
     let [whole @ .., b'.', b'0'..=b'9', b'0'..=b'9'] = text.as_bytes() else { return false };
     let whole = whole.strip_prefix(b"-").unwrap_or(whole);
     matches!(whole, [b'0'] | [b'1'..=b'9', ..]) && whole.len() < 20 && whole.iter().all(u8::is_ascii_digit)
+}
+
+#[inline]
+fn is_local_date(text: &str) -> bool {
+    let mut parts = text.splitn(4, ['/', '.', '-', ' ']);
+    let mut is_number = |digits: &[usize]| {
+        parts.next().is_some_and(|part| {
+            digits.contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit())
+        })
+    };
+    text.starts_with(|c: char| c.is_ascii_digit())
+        && is_number(&[1, 2])
+        && is_number(&[1, 2])
+        && is_number(&[4])
 }

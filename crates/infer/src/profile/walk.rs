@@ -1,14 +1,14 @@
 //! One pass over a chunk's text, which adds each value to the node of its path.
 
-use persistbench_model::Record;
 use persistbench_model::json::unwrap_scalar;
+use persistbench_model::{Record, limits};
 
 use super::node::{MAX_KEYS, MAX_NODES, MAX_ROOT_KEYS, Node, Object, Whole};
 use super::scalars::Scalars;
 use crate::cursor::Cursor;
 
 /// Objects inside objects. Half of the model's limit, and far more than anybody maps to tables.
-const MAX_DEPTH: usize = 8;
+const MAX_DEPTH: usize = limits::MAX_DEPTH / 2;
 
 pub(super) fn profile(records: &[Record]) -> Object {
     let (mut root, mut new_nodes) = (Object::default(), 0);

@@ -17,6 +17,7 @@ fn personal_values_and_keys_stay_out_however_often_they_repeat() {
                 "salary": 76_543 + n, "balance": -7654.32, "born": "1976-05-04", "lat": 51.765_432_101, "tags": [person],
                 "by_email": {format!("{lower}@qz.example"): 1}, "by_number": {"7654321": {"seen": true}},
                 "by_uuid": {"76543210-e89b-12d3-a456-426614174000": "qz"}, "by_token": {"cus_qz9s6X4k2N": true},
+                "by_name": {format!("{person} Qzlast"): [1]}, "by_host": {format!("{lower}.example"): {"up": true}},
                 "by_day": {"1976-05-04": 2}, "by_url": {"https://qz.example": 1},
                 format!("{lower}@qz.example"): true,
             })
@@ -35,7 +36,7 @@ fn keys_that_few_records_have_stay_out() {
         |n: usize| format!("qz{}{}", char::from(b'a' + (n % 26) as u8), char::from(b'a' + (n / 26) as u8));
     let data = lines(100, |n| {
         json!({"id": n, word(n): 1, "scores": {word(n): n}, "mixed": {"kind": "a", word(n): [n]},
-            "once": (n == 0).then(|| json!({"qzada": 1}))})
+            "few": {word(n % 4): 1}, "once": (n == 0).then(|| json!({"qzada": 1}))})
     });
     assert!(!scenario_of(&data).contains("qz"), "{}", scenario_of(&data));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use itertools::Itertools;
-use persistbench_model::{Item, Model, PlaceId, ScalarType, Sizing};
+use persistbench_model::{Item, Model, PlaceId, Sizing};
 use serde_json::Value as Json;
 
 use crate::support::{dataset, field, printed, scenario_of};
@@ -15,8 +15,10 @@ const ROWS: u64 = 1000;
 fn structure(model: &Model, root: PlaceId) -> BTreeMap<String, String> {
     let path =
         |place| model.place_name(place).split_once('.').map_or(String::new(), |(_, path)| format!(".{path}"));
-    let places =
-        (0..model.places.len()).map(PlaceId).filter(|place| model.root_of(*place) == root).collect_vec();
+    let places = (0..model.places.len())
+        .map(PlaceId)
+        .filter(|place| model.root_of(*place) == root && !model[model[*place].ty].map_entry)
+        .collect_vec();
     let mut fields = BTreeMap::new();
     for (place, field) in places
         .iter()
@@ -24,6 +26,7 @@ fn structure(model: &Model, root: PlaceId) -> BTreeMap<String, String> {
     {
         let kind = match field.item {
             Item::Scalar(scalar) => scalar.name().into(),
+            item if model.is_map(item) => "map".into(),
             Item::Object(ty) => {
                 let first = places.iter().find(|other| model[**other].ty == ty).unwrap();
                 format!("{} as at {}", if model[ty].entity { "entity" } else { "value" }, path(*first))
@@ -35,13 +38,16 @@ fn structure(model: &Model, root: PlaceId) -> BTreeMap<String, String> {
     fields
 }
 
-/// By path: 1 or 0 for each value that is null or not, and the length of each list.
+/// By path: 1 or 0 for each value that is null or not, and the length of each list and object.
 fn samples(lines: &str) -> BTreeMap<String, Vec<f64>> {
     fn walk(path: &str, json: &Json, found: &mut BTreeMap<String, Vec<f64>>) {
         found.entry(format!("{path} nulls")).or_default().push(f64::from(json.is_null()));
         if let Some(items) = json.as_array() {
             found.entry(format!("{path} length")).or_default().push(items.len() as f64);
             items.iter().for_each(|item| walk(&format!("{path}[]"), item, found));
+        }
+        if let Some(members) = json.as_object() {
+            found.entry(format!("{path} length")).or_default().push(members.len() as f64);
         }
         for (key, member) in json.as_object().into_iter().flatten() {
             walk(&format!("{path}.{key}"), member, found);
@@ -87,10 +93,11 @@ fn every_fixture_comes_back_with_its_structure_null_shares_and_list_lengths() {
             let (before, after) = (samples(&data), samples(&printed(&inferred, 0)));
             for path in ours.keys().chain(theirs.keys()).unique() {
                 // Generated `json` is an object with text values, which is all that a map is.
-                let in_json = |(json, kind): (&String, &String)| {
-                    kind == ScalarType::Json.name() && path.starts_with(json)
-                };
-                if ours.iter().any(in_json) {
+                if ours
+                    .get(path)
+                    .zip(theirs.get(path))
+                    .is_some_and(|(was, is)| was.starts_with("json") && is == "map[]")
+                {
                     continue;
                 }
                 if ours.get(path) != theirs.get(path) {
@@ -126,7 +133,8 @@ fn pools_skew_tails_and_order_are_recovered_from_a_sample() {
         body = { type = 'text', length = { p50 = 40, p99 = 400 } }
         at = { type = 'timestamp', ordered = true }
         any = 'timestamp'
-        ratio = 'float'";
+        ratio = 'float'
+        custom = { type = 'map', keys = 40, count = [0, 8] }";
     let scenario = scenario_of(printed(&dataset(original, Sizing::AsWritten), 0));
     let near = |found: &toml::Value, wanted: f64, within: f64| {
         let found = found.as_float().or(found.as_integer().map(|whole| whole as f64)).unwrap();
@@ -138,6 +146,11 @@ fn pools_skew_tails_and_order_are_recovered_from_a_sample() {
     near(&field(&scenario, "skewed")["skew"], 1.1, 0.1);
     near(&field(&scenario, "body")["length"]["p50"], 40.0, 0.1);
     near(&field(&scenario, "body")["length"]["p99"], 400.0, 0.2);
+    let custom = field(&scenario, "custom");
+    assert_eq!(
+        ["type", "keys", "count"].map(|option| custom[option].to_string()),
+        ["\"map\"", "40", "[0, 8]"]
+    );
     let has = |name, option| field(&scenario, name).get(option).is_some();
     assert!(has("at", "ordered") && !has("any", "ordered"));
     assert!(!has("even", "skew") && !has("sparse", "skew") && !has("any", "distinct"));

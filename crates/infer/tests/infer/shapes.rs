@@ -47,6 +47,18 @@ fn a_field_gets_the_narrowest_type_that_reads_all_its_values() {
 }
 
 #[test]
+fn times_that_stay_text_are_pointed_out() {
+    for (data, doubtful) in [
+        (r#"{"x": "01/02/2027"}"#, true),
+        (r#"{"x": "2027-01-31"} {"x": "n/a"}"#, true),
+        (r#"{"x": "1.2.3"}"#, false),
+        (r#"{"x": "2027/01/31"}"#, false),
+    ] {
+        assert_eq!(scenario_of(data).contains("# times?"), doubtful, "{data}");
+    }
+}
+
+#[test]
 fn only_objects_whose_ids_never_repeat_are_entities() {
     let data = lines(30, |n| {
         json!({"id": format!("o{n}"), "customer": {"id": n % 7, "name": "x"}, "product": {"id": n, "name": "y"},
@@ -93,6 +105,7 @@ fn an_aggregate_does_without_a_usable_id() {
         (r#"{"id": "a"} {"id": null}"#, "id: text"),
         (r#"{"id": 1} {"id": "a"}"#, "original_id: json"),
         (r#"{"id": 1.5, "original_id": true}"#, "original_id2: decimal, original_id: bool"),
+        (r#"{"Id": 1, "ID": 2}"#, "id: int, ID: int"),
         (r#"{"_id": [1]}"#, "_id: int[]"),
         (r#"{"_id": 1, "id": "a"}"#, "id: text, _id: int"),
         (&json!({"id": "x".repeat(501)}).to_string(), "original_id: text"),
@@ -112,7 +125,7 @@ fn maps_are_told_from_types() {
     });
     assert_eq!(
         outline(&data),
-        "entity Data {custom: json, stock: json, each: json[], address: Address} value Address \
+        "entity Data {custom: map, stock: json, each: json[], address: Address} value Address \
          {street: text, city: text, flat: text?, floor: text?, gate: text?, note: text?, bell: text?}"
     );
 }

@@ -157,7 +157,7 @@ struct Marks {
 impl Marks {
     const PARTS: usize = 256;
     const TYPE_BITS: u32 = 10;
-    const ROOM: usize = if cfg!(test) { 100 } else { 8 << 20 };
+    const ROOM: usize = if cfg!(test) { 100 } else { 6 << 20 };
     const SUSPECTS_PER_TYPE: usize = 1000;
 
     fn from_part(first_part: usize) -> Marks {
@@ -167,6 +167,8 @@ impl Marks {
     fn add(&mut self, id: &Id) {
         let part = ((id.mark >> 56) as usize).wrapping_sub(self.first_part);
         if let Some(part) = self.parts.get_mut(part).filter(|_| !id.value.is_null()) {
+            // Doubling would leave as much unused as is used.
+            part.reserve_exact(if part.len() == part.capacity() { 64 + part.len() / 4 } else { 0 });
             part.push(id.mark);
             self.held += 1;
         }

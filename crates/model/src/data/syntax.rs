@@ -22,6 +22,9 @@ pub(super) fn explain(record: &[u8], first_line: usize, offset: usize, why: &str
     let cut_short = before.ends_with(b"\n") && after.starts_with(b"{") || after.trim_ascii().is_empty();
     let line = first_line + count_lines(if cut_short { before.trim_ascii_end() } else { before });
     let nearby: Vec<_> = after.iter().copied().take(20).take_while(|byte| !byte.is_ascii_control()).collect();
+    let after_comma = before.trim_ascii_end().last().is_none_or(|byte| *byte == b',');
+    let closes = matches!(after.first(), Some(b']' | b'}'));
+    let why = if after_comma && closes && !why.contains('`') { "a comma or a bracket too many" } else { why };
     let mut message = String::from("not valid JSON");
     if let Some(path) = Some(path_at_end(before)).filter(|path| !path.is_empty()) {
         message += &format!(" in `{}`", clip(&path));

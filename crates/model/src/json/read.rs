@@ -273,9 +273,12 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 }
 
-/// MongoDB's `_id` is an entity's id, unless the type has a field of that name.
+/// The spellings of an entity's id in a data file: ours, MongoDB's, .NET's and Go's.
+pub const ID_KEYS: [&str; 4] = ["id", "_id", "Id", "ID"];
+
+/// A field of that very name comes before the id.
 pub(crate) fn field_of_key(ty: &ObjectType, key: &str) -> Option<usize> {
-    ty.field_index(key).or((ty.entity && key == "_id").then_some(0))
+    ty.field_index(key).or_else(|| (ty.entity && ID_KEYS.contains(&key)).then_some(0))
 }
 
 struct FieldName<'a>(&'a ObjectType);
