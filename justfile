@@ -36,6 +36,10 @@ test-crashes:
 test-compare:
     cargo test --workspace --test commands compare -- --ignored
 
+# Write scenario.schema.json again
+schema:
+    cargo run -- schema > scenario.schema.json
+
 # Formatting and clippy
 lint:
     cargo fmt --all --check

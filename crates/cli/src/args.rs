@@ -52,6 +52,8 @@ pub enum Command {
     Load(Load),
     /// Render a saved run.json again
     Report(Report),
+    /// Print the JSON Schema of scenario files, for editors
+    Schema,
     /// Put two runs side by side as Markdown, and exit with 1 if the new one regressed
     Compare(crate::commands::compare::Args),
     /// Remove what killed runs left on this machine or on your server, and nothing else

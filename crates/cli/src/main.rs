@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         Command::Query(args) => commands::query::run(args),
         Command::Load(args) => commands::load::run(args),
         Command::Report(args) => commands::report::run(&args),
+        Command::Schema => commands::schema::run(),
         Command::Compare(args) => commands::compare::run(&args),
         Command::Clean(args) => commands::clean::run(args),
         Command::Completions(args) => commands::completions::run(&args),

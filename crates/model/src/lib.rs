@@ -27,6 +27,6 @@ pub use generate::mix;
 pub use hybrid::{Hybrid, Override, Storage};
 pub use model::{Field, Item, Model, ObjectType, Place, PlaceId, ScalarType, TypeId};
 pub use problem::{InputError, suggest};
-pub use scenario::Scenario;
+pub use scenario::{Scenario, json_schema};
 pub use value::{Interval, Value};
 pub use workload::*;

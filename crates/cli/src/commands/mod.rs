@@ -12,6 +12,7 @@ pub mod query;
 mod repeat;
 pub mod report;
 pub mod scheduler;
+pub mod schema;
 pub mod sql;
 
 use std::sync::Arc;

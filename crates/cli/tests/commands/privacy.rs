@@ -28,6 +28,8 @@ kind = "enum"
 extra = "json"
 tags = "text[]"
 visits = "Visit[]"
+custom = "map"
+friend = { ref = "Person" }
 
 [query]
 by_id = { from = "Person", where = "id = :id" }
@@ -37,8 +39,16 @@ by_numbers = { from = "Person", where = "number = :a and debt = :b and price = :
 by_range = { from = "Person", where = "born between :a and :b and kind in (:c, :d)", select = "id" }
 by_tag = { from = "Person", where = "has(tags, it = :tag)", select = "extra" }
 by_visit = { from = "Visit", where = "place = :place and at = :at", order_by = "at", limit = 5 }
+by_entry = { from = "Person", where = "custom['plan'] = :plan", select = "custom", pick = { by = "born desc" } }
+by_friend = { from = "Person", where = "friend.number = :number", select = "id" }
+tag_counts = { from = "Person.tags", where = "it >= :tag", select = ["it", "count(*)"], group_by = "it" }
+
+[layout.mixed]
+base = "plain"
+store = { "Person.tags" = "array", "Person.custom" = "jsonb" }
 
 [write]
+join = { insert = "Person" }
 see = { update = "Visit", where = "id = :id", set = { seen = "true" } }
 visit = { update = "Person", where = "key = :key", append = "visits", via = "aggregate" }
 forget = { delete = "Person", where = "number = :number" }
@@ -64,6 +74,8 @@ fn project(more: &str) -> Project {
             "born": format!("1873-0{}-{:02}", 1 + n % 9, 1 + n % 28),
             "kind": format!("canary_{}", n % 7),
             "extra": { "canary": ["canary"] },
+            "custom": { "plan": format!("canary{n}"), format!("canary_key{}", n % 5): "canary" },
+            "friend": format!("canary-{}", n / 2),
             "tags": [format!("canary{n}")],
             "visits": [{
                 "id": format!("c0ffee11-0000-4000-8000-{n:012}"),
@@ -117,7 +129,12 @@ fn a_report_holds_no_value_although_its_plans_were_made_for_them() {
     assert!(assert_clean(&out(&project)) > 10);
 
     let run = project.json("out/run.json");
-    for cell in run["results"].as_array().unwrap().iter().filter(|cell| cell["layout"] == "plain") {
+    for cell in run["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|cell| cell["layout"] == "plain" && cell["operation"] != "join")
+    {
         let plan = cell["statements"][0]["plan"]["text"].as_str().unwrap();
         assert!(plan.contains('…') && plan.contains("Buffers: shared hit="), "{plan}");
     }

@@ -1,11 +1,11 @@
 //! `[layout.NAME]`.
 
+use super::keys;
 use super::node::{Node, Parsed};
 use crate::hybrid::{Hybrid, Override, Storage};
 use crate::model::{Model, TypeId};
 use crate::problem::{clip, suggest};
 
-pub(super) const KEYS: [&str; 2] = ["base", "store"];
 const LONGEST_NAME: usize = 40;
 /// They end the names of the forms that every layout has.
 const RESERVED_ENDINGS: [&str; 2] = ["own", "tuned"];
@@ -47,7 +47,7 @@ fn letters(name: &str) -> String {
 }
 
 fn hybrid(model: &Model, node: &Node) -> Parsed<Hybrid> {
-    let table = node.table()?.only(&KEYS)?;
+    let table = node.table()?.only(keys::HYBRID)?;
     let base = table.require("base", "\"plain\"")?;
     if !Hybrid::BASES.contains(&base.string()?) {
         let known = suggest(base.string()?, Hybrid::BASES);

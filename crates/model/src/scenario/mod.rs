@@ -2,6 +2,7 @@
 
 mod expressions;
 mod hybrids;
+mod keys;
 mod maps;
 mod node;
 mod operations;
@@ -9,6 +10,7 @@ mod options;
 mod own_sql;
 mod queries;
 mod rules;
+mod schema;
 mod supply;
 mod types;
 mod writes;
@@ -20,6 +22,7 @@ use chrono::{DateTime, Utc};
 use toml::de::DeTable;
 
 use self::node::{Node, Parsed, Table};
+pub use self::schema::json_schema;
 use crate::data::{DataFile, read_text};
 use crate::eval::EvalError;
 use crate::generate::FieldSpec;
@@ -112,20 +115,7 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
     let document = DeTable::parse(&source.text).map_err(|error| {
         Problem::new(error.span().unwrap_or(0..0), format!("not valid TOML: {}", error.message().trim_end()))
     })?;
-    let top = Table::new(document.get_ref(), 0..0).only(&[
-        "title",
-        "seed",
-        "now",
-        "aggregates",
-        "entity",
-        "value",
-        "query",
-        "write",
-        "unique",
-        "scheduler",
-        "sql",
-        "layout",
-    ])?;
+    let top = Table::new(document.get_ref(), 0..0).only(keys::TOP)?;
     let now = (top.read("now", |node| node.scalar(ScalarType::Timestamp))?.and_then(|now| now.as_instant()))
         .unwrap_or(DateTime::UNIX_EPOCH + chrono::TimeDelta::seconds(DEFAULT_NOW));
     let (model, declarations) = types::read(&top)?;

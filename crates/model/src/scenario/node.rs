@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use toml::de::{DeTable, DeValue};
 
+use super::keys::{Keys, names};
 use crate::expr::ExprError;
 use crate::model::ScalarType;
 use crate::problem::{Problem, clip, suggest};
@@ -38,10 +39,11 @@ impl<'a> Table<'a> {
         Table { entries: entries.collect(), span }
     }
 
-    pub fn only(self, known: &[&str]) -> Parsed<Table<'a>> {
-        match self.entries.iter().find(|entry| !known.contains(&entry.key)) {
+    pub fn only(self, keys: Keys) -> Parsed<Table<'a>> {
+        let known = keys.iter().flat_map(|group| names(group));
+        match self.entries.iter().find(|entry| known.clone().all(|name| name != entry.key)) {
             Some(entry) => {
-                let known = suggest(entry.key, known.iter().copied());
+                let known = suggest(entry.key, known);
                 Err(entry.key_problem(format!("unknown key `{}`; {known}", clip(entry.key))))
             }
             None => Ok(self),

@@ -3,6 +3,7 @@
 use toml::de::DeValue;
 
 use super::expressions::Reader;
+use super::keys;
 use super::node::{Node, Parsed, Table};
 use super::{queries, writes};
 use crate::draw::drawable;
@@ -12,8 +13,6 @@ use crate::problem::{Problem, suggest};
 use crate::workload::{
     Action, Assignment, Change, Favouring, Operation, Parameter, ParameterSource, Query, Write,
 };
-
-const KEYS: [&str; 6] = ["every", "per_second", "budget", "instead_of", "params", "pick"];
 
 pub(super) fn read(model: &Model, top: &Table) -> Parsed<Vec<Operation>> {
     let queries = top.section("query")?;
@@ -37,8 +36,9 @@ fn operation<'a>(
     is_query: bool,
     others: impl Iterator<Item = &'a str> + Clone,
 ) -> Parsed<Operation> {
-    let own_keys: &[&str] = if is_query { &queries::KEYS } else { &writes::KEYS };
-    let table = node.table()?.only(&[own_keys, &KEYS].concat())?;
+    let (known, clauses) =
+        if is_query { (keys::QUERY, keys::QUERY_CLAUSES) } else { (keys::WRITE, keys::WRITE_CLAUSES) };
+    let table = node.table()?.only(known)?;
     let mut declared = ParameterTable::new();
     let action = match is_query {
         true => Action::Query(queries::read(model, &table, &mut declared)?),
@@ -53,7 +53,7 @@ fn operation<'a>(
     })?;
     let parameters = parameters(model, &table, &action, &declared)?;
     let pick = table.read("pick", |node| favouring(model, node, &action, &parameters))?;
-    let clauses = own_keys.iter().filter_map(|key| table.get(key));
+    let clauses = keys::names(clauses).filter_map(|key| table.get(key));
     Ok(Operation {
         name: node.name()?.into(),
         definition: itertools::join(
@@ -71,7 +71,7 @@ fn operation<'a>(
 }
 
 fn favouring(model: &Model, node: &Node, action: &Action, parameters: &[Parameter]) -> Parsed<Favouring> {
-    let table = node.table()?.only(&["by", "skew"])?;
+    let table = node.table()?.only(keys::PICK)?;
     if parameters.iter().all(|parameter| parameter.source != ParameterSource::Data) {
         return Err(node.key_problem(
             "`pick` chooses the instances that parameters are drawn from, and this draws none",

@@ -4,6 +4,7 @@ use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 use chrono::{DateTime, Utc};
 
 use super::expressions::Reader;
+use super::keys;
 use super::node::{Node, Parsed, Table};
 use super::types::{Declaration, default_labels, labels};
 use crate::eval::shift;
@@ -12,11 +13,6 @@ use crate::generate::{Domain, FieldSpec, Lattice, Options, Pick, Spread};
 use crate::limits::{MAX_COUNT, MAX_ID_LENGTH, MAX_LENGTH};
 use crate::model::{Field, Item, Model, ScalarType, TypeId};
 use crate::time::{DAY, parse_instant, parse_interval};
-
-pub(super) const KEYS: [&str; 14] = [
-    "null", "optional", "distinct", "skew", "unique", "ordered", "range", "around", "true", "values",
-    "scale", "length", "count", "keys",
-];
 
 pub(super) fn read(
     model: &Model,
@@ -140,7 +136,7 @@ impl FieldReader<'_> {
                 None if self.is_id() => "an id".into(),
                 None => self.model.type_name(field.item, field.list),
             };
-            let usable: Vec<_> = KEYS.into_iter().filter(|key| self.applies(key)).collect();
+            let usable: Vec<_> = keys::names(keys::FIELD_OPTIONS).filter(|key| self.applies(key)).collect();
             let advice = match node.key {
                 "values" => ". For a choice among labels, write type = \"enum\"",
                 "count" if !self.is_id() => ". For a list, put [] after the type",
@@ -308,7 +304,7 @@ fn spread(node: &Node, most: u64) -> Parsed<Spread> {
     if !node.value.is_table() {
         return node.whole(0, most).map(|exactly| Spread::Uniform(exactly, exactly));
     }
-    let tail = node.table()?.only(&["p50", "p99", "max"])?;
+    let tail = node.table()?.only(keys::TAIL)?;
     let p50 = tail.require("p50", "3")?.whole(0, most)?;
     let p99 = tail.require("p99", "40")?.whole(p50, most)?;
     let max = tail.read("max", |max| max.whole(p99, most))?.unwrap_or((4 * p99).min(most));

@@ -7,12 +7,13 @@ use std::iter::once;
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
+use super::keys;
 use super::node::{Node, Parsed};
 use crate::problem::{Problem, clip, suggest};
 use crate::workload::{Operation, OwnQuery, OwnSql, SqlPiece};
 
 pub(super) fn read(operations: &[Operation], node: &Node) -> Parsed<OwnSql> {
-    let table = node.table()?.only(&["indexes", "queries"])?;
+    let table = node.table()?.only(keys::OWN_SQL)?;
     let indexes = table.get("indexes").map(Node::one_or_many).unwrap_or_default();
     Ok(OwnSql {
         layout: node.name()?.into(),

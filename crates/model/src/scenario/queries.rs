@@ -6,9 +6,6 @@ use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, Path, Site, Type, pars
 use crate::model::{Item, Model, ScalarType};
 use crate::workload::{Column, Fetch, ListOf, Query, SortKey};
 
-pub(super) const KEYS: [&str; 8] =
-    ["from", "select", "where", "group_by", "order_by", "limit", "offset", "fetch"];
-
 pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable) -> Parsed<Query> {
     let (mut query, site) = range(model, table.require("from", "\"Order\"")?)?;
     let mut reader = Reader::new(model, site, Some(parameters));

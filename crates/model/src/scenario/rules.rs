@@ -1,6 +1,7 @@
 //! `[unique.NAME]` and `[scheduler]`.
 
 use super::expressions::{Reader, placed_entity};
+use super::keys;
 use super::node::{Node, Parsed, Table};
 use super::queries::sortable;
 use crate::expr::{Site, Type};
@@ -8,7 +9,7 @@ use crate::model::Model;
 use crate::workload::{Reminders, Scheduler, Trigger, UniqueRule};
 
 pub(super) fn unique(model: &Model, node: &Node) -> Parsed<UniqueRule> {
-    let table = node.table()?.only(&["entity", "fields", "where"])?;
+    let table = node.table()?.only(keys::UNIQUE)?;
     let entity = placed_entity(model, table.require("entity", "\"User\"")?)?;
     let mut reader = Reader::new(model, Site::of(model, entity), None);
     let listed = table.require("fields", "[\"email\"]")?;
@@ -25,11 +26,11 @@ pub(super) fn unique(model: &Model, node: &Node) -> Parsed<UniqueRule> {
 }
 
 pub(super) fn scheduler(model: &Model, node: &Node) -> Parsed<Scheduler> {
-    let table = node.table()?.only(&["entity", "pending", "due", "set", "reminders"])?;
+    let table = node.table()?.only(keys::SCHEDULER)?;
     let entity = placed_entity(model, table.require("entity", "\"Job\"")?)?;
     let mut reader = Reader::new(model, Site::of(model, entity), None);
     let reminders = table.read("reminders", |node| {
-        let table = node.table()?.only(&["list", "pending", "due", "set", "stale_after"])?;
+        let table = node.table()?.only(keys::REMINDERS)?;
         let (list, items) = reader.own_list(table.require("list", "\"reminders\"")?)?;
         let trigger = trigger(&mut reader.at(items), &table)?;
         Ok(Reminders { list, trigger, stale_after: table.read("stale_after", Node::duration)? })

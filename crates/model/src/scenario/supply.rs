@@ -3,20 +3,19 @@
 use std::path::Path;
 
 use super::Supply;
+use super::keys;
 use super::node::{Node, Parsed};
 use crate::data::DataFile;
 use crate::limits::MAX_AGGREGATES;
 use crate::model::{Field, Item, Model, ScalarType, TypeId};
 use crate::problem::suggest;
 
-pub(super) const KEYS: [&str; 4] = ["file", "at", "rename", "rest"];
-
 pub(super) fn read(model: &Model, ty: TypeId, node: &Node, folder: &Path) -> Parsed<Supply> {
     if !node.value.is_table() {
         return (node.whole(0, MAX_AGGREGATES).map(Supply::Generated))
             .map_err(|_| node.expected("a count of up to a billion, or { file = \"data.jsonl\" }"));
     }
-    let table = node.table()?.only(&KEYS)?;
+    let table = node.table()?.only(keys::DATA_FILE)?;
     let path = table.require("file", "\"data.jsonl\"")?;
     let field = |node: &Node| -> Parsed<&Field> {
         let name = node.string()?;

@@ -1,5 +1,6 @@
 //! `[aggregates]`, `[entity.*]` and `[value.*]` to a model.
 
+use super::keys;
 use super::node::{Node, Parsed, Table};
 use crate::limits::{MAX_DEPTH, MAX_FIELDS, MAX_PLACES, MAX_TYPES};
 use crate::model::{Field, Item, Model, ObjectType, Place, PlaceId, ScalarType, TypeId};
@@ -150,7 +151,7 @@ fn read_field<'a>(model: &Model, node: &Node<'a>) -> Parsed<(Field, Declaration<
             node.table().map_err(|_| node.expected("a type such as \"text\", or { type = \"text\", … }"))?
         }
     };
-    let options = options.only(&[&["type", "ref", "when"], &super::options::KEYS[..]].concat())?;
+    let options = options.only(keys::FIELD)?;
     let type_node = match (options.get("ref"), options.get("type")) {
         (Some(_), Some(node)) => {
             return Err(node.key_problem("a `ref` takes the type of that aggregate's id; leave `type` out"));
@@ -172,7 +173,7 @@ fn read_field<'a>(model: &Model, node: &Node<'a>) -> Parsed<(Field, Declaration<
         type_node.problem(format!("unknown type `{}`; {known}", clip(name)))
     })?;
     let when = (options.get("when").map(Node::one_or_many).unwrap_or_default().iter())
-        .map(|entry| entry.table()?.only(&[&["if"], &super::options::KEYS[..]].concat()))
+        .map(|entry| entry.table()?.only(keys::WHEN))
         .collect::<Parsed<Vec<_>>>()?;
     if list && model.is_map(item) {
         return Err(

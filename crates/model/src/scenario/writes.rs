@@ -1,14 +1,12 @@
 //! `[write.NAME]`.
 
 use super::expressions::{Reader, placed_entity};
+use super::keys;
 use super::node::{Node, Parsed, Table};
 use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, Site};
 use crate::model::{Model, TypeId};
 use crate::problem::{Problem, suggest};
 use crate::workload::{Append, Assignment, Change, Remove, Update, Via, Write};
-
-pub(super) const KEYS: [&str; 10] =
-    ["insert", "update", "delete", "where", "set", "remove", "matching", "append", "with", "via"];
 
 pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable) -> Parsed<Write> {
     let Some(verb) = ["insert", "update", "delete"].into_iter().find_map(|verb| table.get(verb)) else {
@@ -17,13 +15,14 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
             "a write needs one of `insert`, `update` and `delete`, naming a type",
         ));
     };
+    let clauses: Vec<_> = keys::names(keys::WRITE_CLAUSES).collect();
     let usable: &[&str] = match verb.key {
         "insert" => &["with", "via"],
         "delete" => &["where", "via"],
-        _ => &KEYS[3..],
+        _ => &clauses[3..],
     };
     let misplaced =
-        |node: &&Node| KEYS.contains(&node.key) && node.key != verb.key && !usable.contains(&node.key);
+        |node: &&Node| clauses.contains(&node.key) && node.key != verb.key && !usable.contains(&node.key);
     if let Some(node) = table.entries.iter().find(misplaced) {
         let message =
             format!("`{}` does not go with `{}`, which takes: {}", node.key, verb.key, usable.join(", "));

@@ -10,6 +10,7 @@ mod messages;
 mod mutation;
 mod own_sql;
 mod queries;
+mod schema;
 mod support;
 mod uniqueness;
 mod writes;

@@ -1,0 +1,9 @@
+//! `schema`.
+
+use std::io::Write;
+
+use crate::failure::Result;
+
+pub fn run() -> Result {
+    Ok(std::io::stdout().write_all(persistbench_model::json_schema().as_bytes())?)
+}

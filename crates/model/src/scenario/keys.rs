@@ -1,0 +1,209 @@
+//! Every key of a scenario file. The readers refuse any other, and the JSON Schema is made from these.
+
+use self::Takes::*;
+use crate::hybrid::{Hybrid, Storage};
+use crate::model::ScalarType;
+
+/// The keys of one table, in groups that several tables share.
+pub(super) type Keys = &'static [&'static [Key]];
+
+pub(super) struct Key {
+    pub name: &'static str,
+    pub takes: Takes,
+    pub required: bool,
+    /// What an editor shows.
+    pub about: &'static str,
+}
+
+/// The form of a value. What it must mean is for its reader to check.
+pub(super) enum Takes {
+    Text,
+    Flag,
+    /// From this number up.
+    Whole(u64),
+    /// From zero up to this.
+    Number(f64),
+    /// Text, a number, a flag or a time.
+    Scalar,
+    Choice(fn() -> Vec<&'static str>),
+    /// Any text, and these above all.
+    Hinted(fn() -> Vec<&'static str>),
+    List(&'static Takes),
+    Pair(&'static Takes),
+    OneOrMany(&'static Takes),
+    Table(Keys),
+    /// A table whose keys the user chooses.
+    Named(&'static Takes),
+    AnyTable,
+    Either(&'static [Takes]),
+    /// Spelled out once in the schema, under this name.
+    Shared(&'static str, &'static Takes),
+}
+
+const fn key(name: &'static str, takes: Takes, about: &'static str) -> Key {
+    Key { name, takes, required: false, about }
+}
+
+const fn required(name: &'static str, takes: Takes, about: &'static str) -> Key {
+    Key { name, takes, required: true, about }
+}
+
+pub(super) fn names(keys: &[Key]) -> impl Iterator<Item = &'static str> + Clone {
+    keys.iter().map(|key| key.name)
+}
+
+const SHARE: Takes = Number(1.0);
+const SKEW: Takes = Number(10.0);
+const SPREAD: Takes = Either(&[Whole(0), Pair(&Whole(0)), Table(TAIL)]);
+const ASSIGNMENTS: Takes = Named(&Either(&[Scalar, AnyTable]));
+const TYPE: Takes = Hinted(|| ScalarType::ALL.map(ScalarType::name).into_iter().chain(["map"]).collect());
+const FIELDS: Takes = Named(&Shared("field", &Either(&[TYPE, Table(FIELD)])));
+const STORAGE: Takes = Choice(|| Storage::ALL.map(Storage::name).into());
+
+#[rustfmt::skip]
+pub(super) const TOP: Keys = &[&[
+    key("title", Text, "The report's heading."),
+    key("seed", Whole(0), "One seed gives the same data on every machine. Default: 1."),
+    key("now", Text, "The clock that now() and time ranges read. Default: 2027-01-01T00:00:00Z."),
+    required("aggregates", Named(&Either(&[Whole(0), Table(DATA_FILE)])), "The root entities, each with a count or a data file: Order = 50_000, or Order = { file = \"orders.jsonl\" }."),
+    key("entity", Named(&FIELDS), "Types with identity, and their fields. Each has an id: a uuid, unless it declares id = \"int\" or id = \"text\"."),
+    key("value", Named(&FIELDS), "Types without identity, and their fields."),
+    key("query", Named(&Table(QUERY)), "The application's reads, by name."),
+    key("write", Named(&Table(WRITE)), "The application's writes, by name. Each is one transaction."),
+    key("unique", Named(&Table(UNIQUE)), "Uniqueness rules, by name. Generated data obeys them."),
+    key("scheduler", Table(SCHEDULER), "What a background worker watches, for `persistbench scheduler`."),
+    key("sql", Named(&Table(OWN_SQL)), "Your own indexes and statements, by layout. They are measured as LAYOUT-own."),
+    key("layout", Named(&Table(HYBRID)), "Your own layouts, by name: a base, with single fields stored otherwise."),
+]];
+
+#[rustfmt::skip]
+pub(super) const DATA_FILE: Keys = &[&[
+    required("file", Text, "JSON Lines or one JSON array, relative to the scenario."),
+    key("at", Text, "A JSON Pointer to the list or object whose members are the records, such as \"/packages\"."),
+    key("rename", Named(&Text), "Keys of a record, and the fields that they fill."),
+    key("rest", Text, "The json field that takes a record's undeclared keys."),
+]];
+
+#[rustfmt::skip]
+pub(super) const FIELD: Keys = &[&[
+    key("type", TYPE, "A scalar, map, or one of your types. With [] after it, an ordered list."),
+    key("ref", Text, "In place of `type`: the aggregate whose id this holds. With [] after it, a list of ids."),
+    key("when", OneOrMany(&Shared("when", &Table(WHEN))), "The first entry whose condition holds overrides the options that it names."),
+], FIELD_OPTIONS];
+
+#[rustfmt::skip]
+pub(super) const WHEN: Keys = &[&[
+    required("if", Text, "A condition on the fields declared above, here or in a holder."),
+], FIELD_OPTIONS];
+
+#[rustfmt::skip]
+pub(super) const FIELD_OPTIONS: &[Key] = &[
+    key("null", SHARE, "Optional, and absent this often."),
+    key("optional", Flag, "Optional, and absent 10% of the time."),
+    key("distinct", Whole(1), "Draw from a pool of this many values."),
+    key("skew", SKEW, "The Zipf exponent of the pool. Default: 0, uniform."),
+    key("unique", Flag, "No value is generated twice."),
+    key("ordered", Flag, "Rises in insertion order. A uuid is then version 7."),
+    key("range", Pair(&Scalar), "The lowest and highest value. A time is a date, an instant or an offset such as \"-7d\"."),
+    key("around", Text, "The date or timestamp field that `range` counts from."),
+    key("true", SHARE, "The share of true among the values present. Default: 0.5."),
+    key("values", Either(&[List(&Scalar), Named(&Number(1e15))]), "An enum's labels: a list, or a table of weights."),
+    key("scale", Whole(0), "A decimal's digits after the point. Default: 2."),
+    key("length", SPREAD, "Characters of text or json: a number, [low, high], or a long tail as { p50, p99, max }."),
+    key("count", SPREAD, "Items of a list or map: a number, [low, high], or a long tail as { p50, p99, max }. Default: [0, 5]."),
+    key("keys", Either(&[Whole(1), List(&Scalar)]), "A map's keys: how many there are in all, or a list of them."),
+];
+
+#[rustfmt::skip]
+pub(super) const TAIL: Keys = &[&[
+    required("p50", Whole(0), "The median."),
+    required("p99", Whole(0), "The 99th percentile."),
+    key("max", Whole(0), "The largest. Default: 4 times p99."),
+]];
+
+pub(super) const QUERY: Keys = &[QUERY_CLAUSES, OPERATION];
+pub(super) const WRITE: Keys = &[WRITE_CLAUSES, OPERATION];
+
+/// In the order that a report spells them.
+#[rustfmt::skip]
+pub(super) const QUERY_CLAUSES: &[Key] = &[
+    required("from", Text, "An entity type: every instance of it, wherever it sits. Or a list, such as \"Order.tags\"."),
+    key("select", OneOrMany(&Text), "The expressions to return. Default: the whole entity."),
+    key("where", Text, "A condition in SQL's style, with parameters such as :customer."),
+    key("group_by", OneOrMany(&Text), "The expressions to group by."),
+    key("order_by", OneOrMany(&Text), "Such as \"due, total.amount desc\". Ties are broken by id."),
+    key("limit", Whole(0), "The most rows to return."),
+    key("offset", Whole(0), "The rows to skip."),
+    key("fetch", Choice(|| vec!["join"]), "Load children in one joined statement, as an ORM's eager loading does."),
+];
+
+/// The verbs first.
+#[rustfmt::skip]
+pub(super) const WRITE_CLAUSES: &[Key] = &[
+    key("insert", Text, "Stores one generated aggregate of this type."),
+    key("update", Text, "Changes the instances of this entity type that meet `where`."),
+    key("delete", Text, "Removes the aggregates of this type that meet `where`."),
+    key("where", Text, "A condition in SQL's style, with parameters such as :id."),
+    key("set", ASSIGNMENTS, "Paths and their new values, as expressions. Text needs inner quotes: status = \"'paid'\"."),
+    key("remove", Text, "The list that loses the items `matching` a condition."),
+    key("matching", Text, "Which items `remove` takes out."),
+    key("append", Text, "The list that gets one generated item."),
+    key("with", ASSIGNMENTS, "Fixes fields of what `insert` or `append` generates."),
+    key("via", Choice(|| vec!["aggregate", "server"]), "\"aggregate\" loads it, changes it in the client and saves it. Default: \"server\"."),
+];
+
+#[rustfmt::skip]
+const OPERATION: &[Key] = &[
+    key("every", Text, "Its weight in the verdict, as a period such as \"5s\"."),
+    key("per_second", Number(1e9), "Its weight in the verdict. Default: 1. With 0 it is measured without weight."),
+    key("budget", Text, "A limit on its p95, such as \"50ms\"."),
+    key("instead_of", Text, "The operation that this is an alternative to. No verdict charges both."),
+    key("params", Named(&OneOrMany(&Scalar)), "Values for its parameters. Default: drawn from the data."),
+    key("pick", Table(PICK), "Draws parameters from some instances more often, such as the recent ones."),
+];
+
+#[rustfmt::skip]
+pub(super) const PICK: Keys = &[&[
+    required("by", Text, "An order that puts the favourites first, such as \"created_at desc\"."),
+    key("skew", SKEW, "The Zipf exponent over that order. Default: 1."),
+]];
+
+#[rustfmt::skip]
+pub(super) const UNIQUE: Keys = &[&[
+    required("entity", Text, "The entity type that the rule is about."),
+    required("fields", OneOrMany(&Text), "The expressions that no two instances share. A null conflicts with nothing."),
+    key("where", Text, "Only among the instances that meet this condition."),
+]];
+
+#[rustfmt::skip]
+pub(super) const SCHEDULER: Keys = &[&[
+    required("entity", Text, "The entity type that the worker watches."),
+], TRIGGER, &[
+    key("reminders", Table(REMINDERS), "A list inside the entity whose items come due too."),
+]];
+
+#[rustfmt::skip]
+pub(super) const REMINDERS: Keys = &[&[
+    required("list", Text, "The list of reminders."),
+], TRIGGER, &[
+    key("stale_after", Text, "A reminder that is this late, such as \"6h\", is marked and not sent."),
+]];
+
+#[rustfmt::skip]
+const TRIGGER: &[Key] = &[
+    required("pending", Text, "The condition of one that has yet to fire."),
+    required("due", Text, "The timestamp at which it fires."),
+    required("set", ASSIGNMENTS, "What firing stores."),
+];
+
+#[rustfmt::skip]
+pub(super) const OWN_SQL: Keys = &[&[
+    key("indexes", OneOrMany(&Text), "CREATE INDEX statements, on the tables that `persistbench sql` prints."),
+    key("queries", Named(&Text), "SQL to run in place of ours, by the query's name."),
+]];
+
+#[rustfmt::skip]
+pub(super) const HYBRID: Keys = &[&[
+    required("base", Choice(|| Hybrid::BASES.into()), "The layout that stores every other field."),
+    required("store", Named(&Either(&[STORAGE, Named(&STORAGE)])), "How single fields are stored: { \"Order.tags\" = \"array\" }."),
+]];
