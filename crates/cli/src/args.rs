@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use persistbench_server::PostgresChoice;
 
-use crate::commands::scheduler;
+use crate::commands::{drill, scheduler};
 use crate::values::{assignment, count, stretch};
 
 const AFTER_HELP: &str = "\
@@ -40,6 +40,8 @@ pub enum Command {
     Scheduler(Box<scheduler::Args>),
     #[command(name = scheduler::WORKER_COMMAND, hide = true)]
     SchedulerWorker(scheduler::WorkerArgs),
+    /// Race clients and migrate the model, to see what fails loudly, what fails silently and what holds
+    Drill(Box<drill::Args>),
     /// Validate a scenario and its data files, with no server
     Check(Check),
     /// Print each layout's DDL and statements, with no server

@@ -30,6 +30,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => commands::bench::run(*args),
         Command::Scheduler(args) => commands::scheduler::run(*args),
         Command::SchedulerWorker(args) => commands::scheduler::work(&args),
+        Command::Drill(args) => commands::drill::run(*args),
         Command::Check(args) => commands::check::run(&args),
         Command::Sql(args) => commands::sql::run(&args),
         Command::Generate(args) => commands::generate::run(&args),

@@ -24,3 +24,4 @@ pub use play::{Referee, Stop};
 pub use survey::Survey;
 pub use trial::{Bench, Observations, REWRITTEN_SHARE, describe_operation};
 pub use tune::tune;
+pub use verify::rows as verify_rows;

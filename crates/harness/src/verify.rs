@@ -36,12 +36,7 @@ fn first_difference<T>(
 }
 
 /// `expected` is sorted where the query has no order.
-pub(crate) fn rows(
-    model: &Model,
-    query: &Query,
-    expected: &[Row],
-    mut actual: Vec<Row>,
-) -> Result<(), Mismatch> {
+pub fn rows(model: &Model, query: &Query, expected: &[Row], mut actual: Vec<Row>) -> Result<(), Mismatch> {
     if query.order.is_empty() {
         actual.sort();
     }

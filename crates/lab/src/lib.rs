@@ -3,9 +3,12 @@
 //! Workers (`worker`) run as threads or processes of a [`Crew`], and tell it what they deliver. Its
 //! [`Ledger`] compares that with what the evaluator says is owed (`rules`). A [`Stage`] is one style on one
 //! loaded layout, on which the `experiments` run; [`Lab`] runs them all.
+//!
+//! The [`drills`] for races and change stand apart from those.
 
 mod clock;
 mod crew;
+pub mod drills;
 mod experiments;
 mod ledger;
 mod process;

@@ -16,6 +16,7 @@ mod model;
 mod problem;
 mod scenario;
 pub mod time;
+mod uniqueness;
 mod value;
 mod workload;
 

@@ -77,6 +77,16 @@ impl Value {
         }
     }
 
+    /// What these indexes lead to, through `parts`; null if they lead nowhere.
+    pub fn at(&self, location: &[usize]) -> &Value {
+        location.iter().fold(self, |value, index| value.parts().get(*index).unwrap_or(&Value::Null))
+    }
+
+    /// The indexes must lead somewhere.
+    pub fn at_mut(&mut self, location: &[usize]) -> &mut Value {
+        location.iter().fold(self, |value, index| &mut value.parts_mut()[*index])
+    }
+
     /// An entity's id.
     pub fn id(&self) -> &Value {
         self.parts().first().unwrap_or(&Value::Null)

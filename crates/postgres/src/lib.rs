@@ -7,6 +7,7 @@
 mod compile;
 mod layout;
 mod mapping;
+mod migration;
 mod operation;
 pub mod scheduler;
 mod server;
@@ -18,7 +19,9 @@ mod write;
 pub use compile::{FetchShape, Spelling};
 pub use layout::{Layout, Remedy};
 pub use mapping::Mapping;
+pub use migration::Migration;
 pub use operation::statements;
 pub use server::{
-    Database, Fate, Invitation, Keeper, Leftover, PgHost, PgStore, Workspace, clean, encode_for_copy,
+    Asked, Database, Fate, Invitation, Keeper, Leftover, PgHost, PgStore, Reply, Workspace, clean,
+    encode_for_copy,
 };

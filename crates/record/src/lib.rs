@@ -3,6 +3,7 @@
 //! The harness fills these records and everything after it (statistics, verdict, report) is a pure
 //! function of them. They hold observations only, so a saved run can be judged again under other rates.
 
+pub mod drills;
 mod file;
 mod layout;
 mod measurement;

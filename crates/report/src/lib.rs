@@ -5,6 +5,7 @@
 
 pub mod changes;
 mod charts;
+pub mod drills;
 mod judged;
 mod markdown;
 mod markup;

@@ -72,7 +72,7 @@ fn scorecard(judged: &Judged) -> Table {
     table
 }
 
-fn wrapped(paragraph: &str, indent: &str) -> String {
+pub fn wrapped(paragraph: &str, indent: &str) -> String {
     let mut lines: Vec<String> = Vec::new();
     for word in paragraph.split(' ') {
         match lines.last_mut() {

@@ -1,5 +1,6 @@
 //! What the harness asks of a database. One [`Store`] is one layout with its data loaded.
 
+mod arena;
 mod tunable;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use persistbench_model::eval::Row;
 use persistbench_model::{Arguments, Dataset, InputError, Operation, Value};
 use persistbench_record::{Coupling, LayoutKey, LayoutRecord, Statement};
 
+pub use crate::arena::*;
 pub use crate::tunable::*;
 
 /// What one statement of an operation may take, unless the user says otherwise.

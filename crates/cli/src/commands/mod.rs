@@ -5,6 +5,7 @@ pub mod check;
 pub mod clean;
 pub mod compare;
 pub mod completions;
+pub mod drill;
 pub mod generate;
 pub mod init;
 pub mod load;

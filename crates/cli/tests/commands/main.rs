@@ -6,6 +6,7 @@ mod bad_input;
 mod bench;
 mod cleanup;
 mod compare;
+mod drills;
 mod guest;
 mod init;
 mod leftovers;

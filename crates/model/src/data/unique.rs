@@ -26,19 +26,10 @@ pub(super) fn find_attempts(dataset: &Dataset) -> Result<Attempts, InputError> {
         let mut keys = Vec::new();
         for (number, (rule, instances)) in rules.iter().enumerate() {
             let walked = instances.each(aggregate, value, &mut |scope| {
-                let key = rule
-                    .fields
-                    .iter()
-                    .map(|field| evaluator.value(field, scope))
-                    .collect::<Result<Vec<_>, _>>()?;
-                if evaluator.admits(rule.filter.as_ref(), scope)? && !key.iter().any(|part| part.is_null()) {
-                    keys.push((number, fingerprint(&(number, key))));
-                }
+                keys.extend(rule.key(&evaluator, scope)?.map(|key| (number, fingerprint(&(number, key)))));
                 Ok(())
             });
-            walked.map_err(|error| {
-                scenario.source.locate(Problem::new(rule.span.clone(), error.to_string()))
-            })?;
+            walked.map_err(|error| rule.fault(scenario, &error))?;
         }
         Ok::<_, InputError>(keys)
     };

@@ -217,12 +217,7 @@ impl<'a> Sampler<'a> {
                     ParameterSource::Data => {
                         offered.or_else(|| pools[index].choose(&mut random).copied()).cloned()
                     }
-                    ParameterSource::Generated { ty, field } => {
-                        let model = &self.scenario.model;
-                        let aggregate =
-                            model.places_of(*ty).first().map_or(0, |place| model.aggregate_of(*place));
-                        Some(novelty.next(aggregate).item(&Scope::partial(*ty, &[], None), *field, &[]))
-                    }
+                    ParameterSource::Generated { ty, field } => Some(novelty.value(*ty, *field)),
                 };
                 values.push(value.unwrap_or_default());
             }

@@ -51,7 +51,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The indexes that lead here from the aggregate, through `Value::parts`.
-    pub(crate) fn location(&self) -> Vec<usize> {
+    pub fn location(&self) -> Vec<usize> {
         let Some(parent) = self.parent else { return vec![] };
         let mut location = parent.location();
         location.push(self.slot.0);

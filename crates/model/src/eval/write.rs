@@ -6,7 +6,7 @@ use super::{EvalError, Evaluator, Instances, Scope};
 use crate::data::Dataset;
 use crate::expr::{Anchor, Expr, Path};
 use crate::generate::Preset;
-use crate::model::Model;
+use crate::model::{Model, TypeId};
 use crate::value::Value;
 use crate::workload::{Arguments, Assignment, Change, Update, Write};
 
@@ -21,6 +21,13 @@ impl<'a> Novelty<'a> {
     pub(crate) fn next(&mut self, aggregate: usize) -> crate::generate::Run<'a> {
         self.serial += 1;
         self.dataset.fresh(aggregate, self.serial - 1)
+    }
+
+    /// A new value of a field that no other decides, such as an entity's id.
+    pub fn value(&mut self, ty: TypeId, field: usize) -> Value {
+        let model = self.dataset.model();
+        let aggregate = model.places_of(ty).first().map_or(0, |place| model.aggregate_of(*place));
+        self.next(aggregate).item(&Scope::partial(ty, &[], None), field, &[])
     }
 }
 
@@ -80,14 +87,14 @@ pub fn apply(
     }
     let mut after = before.clone();
     for (location, (_, value)) in edits.values {
-        *at(&mut after, &location) = value;
+        *after.at_mut(&location) = value;
     }
     for (location, key, value) in edits.entries {
-        at(&mut after, &location).set_entry(&key, value);
+        after.at_mut(&location).set_entry(&key, value);
     }
     let mut appended = Vec::new();
     for (location, instance, item) in edits.appends {
-        if let Value::List(items) = at(&mut after, &location) {
+        if let Value::List(items) = after.at_mut(&location) {
             items.push(item.clone());
             appended.push((instance, item));
         }
@@ -212,12 +219,8 @@ fn fixed(evaluator: &Evaluator, generated: &Scope, with: &[Assignment]) -> Resul
     let depth = generated.location().len();
     for assignment in with {
         if let Some((location, value)) = assigned(evaluator, generated, assignment)? {
-            *at(&mut object, &location[depth..]) = value;
+            *object.at_mut(&location[depth..]) = value;
         }
     }
     Ok(object)
-}
-
-fn at<'v>(value: &'v mut Value, location: &[usize]) -> &'v mut Value {
-    location.iter().fold(value, |value, index| &mut value.parts_mut()[*index])
 }

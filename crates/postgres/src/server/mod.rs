@@ -1,5 +1,6 @@
 //! Everything that talks to a server.
 
+mod arena;
 mod counters;
 mod database;
 mod describe;
@@ -11,6 +12,7 @@ mod keeper;
 mod leftovers;
 mod line;
 mod load;
+mod migrating;
 mod prepared;
 mod privacy;
 mod rewrite;
@@ -26,6 +28,7 @@ pub use host::PgHost;
 pub use keeper::Keeper;
 pub use leftovers::{Fate, Leftover, clean};
 pub use load::encode_for_copy;
+pub use migrating::{Asked, Reply};
 use persistbench_store::{Result, StoreError};
 use sqlx::{AssertSqlSafe, Executor, PgConnection};
 pub use store::PgStore;

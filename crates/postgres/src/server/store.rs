@@ -95,7 +95,14 @@ impl<'a> PgStore<'a> {
 
     /// Each loaded aggregate with its new value and version, if it is to stay.
     pub(super) fn save_changes<'v>(&'v self, changes: &'v mut [(Stored, Option<Value>, i64)]) -> Save<'v> {
-        let mut save = Save::new(self.shredder());
+        self.add_changes(Save::new(self.shredder()), changes)
+    }
+
+    pub(super) fn add_changes<'v>(
+        &self,
+        mut save: Save<'v>,
+        changes: &'v mut [(Stored, Option<Value>, i64)],
+    ) -> Save<'v> {
         for (before, after, version) in changes {
             if let Some(after) = after {
                 let root = &self.mapping[self.mapping.roots[before.aggregate]].content;
@@ -111,7 +118,7 @@ impl<'a> PgStore<'a> {
     }
 
     /// With gaps in their lists.
-    async fn load<'k>(
+    pub(super) async fn load<'k>(
         &self,
         connection: &mut PgConnection,
         keys: impl Iterator<Item = &'k AggregateKey> + Clone,

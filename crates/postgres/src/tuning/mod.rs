@@ -6,12 +6,14 @@
 mod atoms;
 mod btree;
 mod containment;
+mod copies;
 mod demands;
 mod promoted;
 mod side_table;
 mod storage;
 mod structure;
 mod summary;
+mod uniqueness;
 
 use itertools::Itertools;
 use persistbench_model::{Expr, ExprKind, Model, Operation, Query};
@@ -19,6 +21,7 @@ use persistbench_model::{Expr, ExprKind, Model, Operation, Query};
 pub(crate) use self::atoms::predicates;
 pub(crate) use self::storage::storage_ideas;
 pub(crate) use self::structure::{Kind, Structure};
+pub(crate) use self::uniqueness::{Enforcement, Enforcer};
 use crate::compile::{FetchShape, Spelling};
 use crate::layout::Remedy;
 use crate::mapping::Mapping;

@@ -33,6 +33,7 @@ pub(crate) struct Save<'a> {
     steps: BTreeMap<(Verb, TableId), Step<'a>>,
     /// How many aggregates must pass the version check, or be inserted.
     pub aggregates: usize,
+    checks_versions: bool,
 }
 
 /// All that the statement's text depends on.
@@ -52,7 +53,12 @@ struct StepForm {
 
 impl<'a> Save<'a> {
     pub fn new(shredder: Shredder<'a>) -> Save<'a> {
-        Save { shredder, steps: BTreeMap::new(), aggregates: 0 }
+        Save { shredder, steps: BTreeMap::new(), aggregates: 0, checks_versions: true }
+    }
+
+    /// As an application without versions saves: a root that has not changed is not even locked.
+    pub fn unchecked(self) -> Save<'a> {
+        Save { checks_versions: false, ..self }
     }
 
     fn step(&mut self, verb: Verb, table: TableId) -> &mut Step<'a> {
@@ -93,7 +99,8 @@ impl<'a> Save<'a> {
                 continue;
             };
             let differing = (0..row.len()).filter(|column| row[*column] != was[*column]);
-            let changed = differing.chain(mapping[table].root.map(|root| root.version)).collect_vec();
+            let version = mapping[table].root.filter(|_| self.checks_versions).map(|root| root.version);
+            let changed = differing.chain(version).collect_vec();
             if !changed.is_empty() {
                 let step = self.step(Verb::Update, table);
                 step.changed.extend(changed);
@@ -132,7 +139,7 @@ impl<'a> Save<'a> {
                     Verb::Insert => (0..table.columns.len()).collect(),
                     _ => table.key.iter().copied().chain(step.changed).collect(),
                 },
-                checks_version: table.root.is_some() && verb != Verb::Insert,
+                checks_version: self.checks_versions && table.root.is_some() && verb != Verb::Insert,
                 one_row: step.rows.len() == 1 && (table.root.is_some() || !inserts_aggregate),
             };
             for (column, ty) in form.inputs(mapping) {

@@ -1,0 +1,132 @@
+//! Drills: what breaks when clients race, and when the model changes.
+//!
+//! What to race on and what to change is chosen once, from the scenario and its data (`rivals`, `counters`,
+//! `fields`). Every layout then goes through the same races (`unique`, `lost_update`) and the same
+//! migrations (`change`).
+
+mod change;
+mod counters;
+mod fields;
+mod lost_update;
+mod rivals;
+mod unique;
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use persistbench_model::{Dataset, InputError, Sizing, Value};
+use persistbench_postgres::{Database, Mapping};
+use persistbench_record::drills::{Drill, Gap, Observation, Settings};
+use persistbench_store::{AggregateKey, Arena, Client, Guard, Progress, Result, Saved, Stored};
+
+use self::change::Changes;
+use self::counters::Counters;
+use self::rivals::Rivalry;
+
+/// A barrier makes a race happen on any amount of data, and the check before an insert has no index.
+const MOST_RACE_AGGREGATES: u64 = 2000;
+const FEWEST_RACE_AGGREGATES: u64 = 100;
+const RACE_BYTES: u64 = 4 << 20;
+
+pub struct Drills {
+    pub dataset: Arc<Dataset>,
+    /// What an arena must hold for `race`.
+    pub race_data: Arc<Dataset>,
+    pub settings: Settings,
+    /// What the scenario gives no means to try.
+    pub gaps: Vec<Gap>,
+    rivalries: Vec<Rivalry>,
+    counters: Vec<Counters>,
+    changes: Changes,
+}
+
+impl Drills {
+    /// Needs no server.
+    pub fn plan(dataset: Arc<Dataset>, settings: Settings) -> Result<Drills> {
+        let fitting = RACE_BYTES * dataset.total() / dataset.expected_bytes().max(1);
+        let size = fitting.clamp(FEWEST_RACE_AGGREGATES, MOST_RACE_AGGREGATES).min(dataset.total());
+        let race_data = Arc::new(Dataset::new(dataset.scenario.clone(), Sizing::Total(size))?);
+        let aggregates = spread(&race_data, u64::MAX)?;
+
+        let mut gaps = Vec::new();
+        if dataset.scenario.unique_rules.is_empty() {
+            gaps.push(Gap::new(Drill::Unique, "The scenario states no [unique] rule."));
+        }
+        let rivalries = Rivalry::for_each_rule(&race_data, &aggregates, settings, &mut gaps)?;
+        let counters = Counters::choose(dataset.model(), &aggregates, settings, &mut gaps);
+        let changes = Changes::plan(&dataset, &mut gaps)?;
+        Ok(Drills { dataset, race_data, settings, gaps, rivalries, counters, changes })
+    }
+
+    /// `unique` and `lost-update`, on any store. It leaves the data as it was.
+    pub async fn race(&self, arena: &dyn Arena, progress: &dyn Progress) -> Result<Vec<Observation>> {
+        progress.stage(&format!("racing clients on {}", arena.key().layout), None);
+        let mut clients = try_join_all((0..self.settings.clients).map(|_| arena.client())).await?;
+        let mut observations = Vec::new();
+        for rivalry in &self.rivalries {
+            observations.extend(unique::drill(arena, &mut clients, rivalry).await?);
+        }
+        for counters in &self.counters {
+            observations.extend(lost_update::drill(arena, &mut clients, counters, self.settings).await?);
+        }
+        Ok(observations)
+    }
+
+    /// All four drills. With `rewritten_share`, that share of the aggregates is rewritten after each load.
+    pub async fn on_postgres(
+        &self,
+        database: &Database,
+        mappings: &[Mapping],
+        rewritten_share: f64,
+        progress: Arc<dyn Progress>,
+    ) -> Result<Vec<Observation>> {
+        let mut observations = Vec::new();
+        for store in database.load(&self.race_data, mappings, rewritten_share, progress.clone()).await? {
+            observations.extend(self.race(&store, &*progress).await?);
+        }
+        database.unload(mappings).await?;
+        let site = change::Site { database, dataset: &self.dataset, rewritten_share, progress };
+        observations.extend(self.changes.drill(&site, mappings).await?);
+        Ok(observations)
+    }
+}
+
+/// Up to about `most` aggregates of each type, from all over the data.
+fn spread(dataset: &Dataset, most: u64) -> std::result::Result<Vec<Stored>, InputError> {
+    let mut chosen = Vec::new();
+    dataset.scan_all(
+        |batch| {
+            let every = dataset.counts[batch.aggregate].div_ceil(most).max(1);
+            let own = batch.numbered().filter(|(index, _)| index % every == 0);
+            let stored = |(_, value): (u64, &Value)| Stored {
+                aggregate: batch.aggregate,
+                value: value.clone(),
+                version: 1,
+            };
+            own.map(stored).collect::<Vec<_>>()
+        },
+        |part| {
+            chosen.extend(part);
+            Ok::<_, InputError>(())
+        },
+    )?;
+    Ok(chosen)
+}
+
+/// Saves a change to `loaded`, starting again from a new load for as long as the version is stale. Gives
+/// what came of it, and the number of retries.
+async fn save_until_current(
+    client: &mut dyn Client,
+    (key, mut loaded): (&AggregateKey, Value),
+    guard: Guard,
+    change: impl Fn(&mut Value),
+) -> Result<(Saved, u64)> {
+    let mut retries = 0;
+    loop {
+        change(&mut loaded);
+        match client.save(loaded, guard).await? {
+            Saved::Stale => (loaded, retries) = (client.load(key).await?, retries + 1),
+            saved => return Ok((saved, retries)),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! A loaded layout with clients that race, each on its own connection, and constraints that stop them.
+
+use async_trait::async_trait;
+use persistbench_model::{Arguments, Operation, UniqueRule, Value};
+use persistbench_store::{
+    AggregateKey, Arena, Client, Constrained, Constraint, Guard, Request, Result, Saved, StoreError, Stored,
+};
+use sqlx::{AssertSqlSafe, Executor, PgConnection};
+
+use super::exchange::Exchange;
+use super::{PgStore, bound_query, failure, run};
+use crate::compile::Spelling;
+use crate::operation::Compiled;
+use crate::sql::{quoted, tidy};
+use crate::tuning::{Enforcement, Enforcer};
+use crate::write::{Save, close_gaps};
+
+const UNIQUE_VIOLATION: &str = "23505";
+
+/// An error that a drill sets out to provoke.
+pub(super) struct Refusal {
+    pub code: String,
+    pub said: String,
+}
+
+impl Refusal {
+    /// Any other error is a failure. The messages of these classes name objects, and never values.
+    pub fn of(error: sqlx::Error) -> Result<Refusal> {
+        let expected = error.as_database_error().and_then(|error| {
+            let code = error
+                .code()
+                .filter(|code| matches!(code.get(..2), Some("0A" | "23" | "42" | "54" | "55")))?;
+            Some(Refusal { said: format!("{} (SQLSTATE {code})", error.message()), code: code.into() })
+        });
+        match failure(error) {
+            unsupported @ StoreError::Unsupported(_) => Err(unsupported),
+            failed => expected.ok_or(failed),
+        }
+    }
+}
+
+/// Runs statements that have no parameters, as one transaction.
+pub(super) async fn attempt(connection: &mut PgConnection, sql: String) -> Result<Option<Refusal>> {
+    connection.execute(sqlx::raw_sql(AssertSqlSafe(sql))).await.err().map(Refusal::of).transpose()
+}
+
+impl PgStore<'_> {
+    fn enforcement(&self, rule: &UniqueRule) -> Enforcement {
+        Enforcer { model: &self.scenario.model, mapping: &self.mapping, rule }.enforcement()
+    }
+}
+
+/// Builds an index that is bound to fail as one would on a live table, and clears up after it.
+async fn leaves_invalid_index(connection: &mut PgConnection, name: &str, definition: &str) -> Result<bool> {
+    let name = quoted(name);
+    attempt(connection, format!("CREATE UNIQUE INDEX CONCURRENTLY {name} {definition}")).await?;
+    let invalid =
+        "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND NOT indisvalid)";
+    let invalid =
+        sqlx::query_scalar(invalid).bind(&name).fetch_one(&mut *connection).await.map_err(failure)?;
+    run(connection, format!("DROP INDEX IF EXISTS {name}")).await?;
+    Ok(invalid)
+}
+
+#[async_trait(?Send)]
+impl Arena for PgStore<'_> {
+    async fn client<'a>(&'a self) -> Result<Box<dyn Client + 'a>> {
+        let mut connection = self.database.workspace.connect().await?;
+        run(&mut connection, "SET default_transaction_isolation = 'read committed'").await?;
+        Ok(Box::new(PgClient { store: self, connection, loaded: None }))
+    }
+
+    async fn constrain(&self, rule: &UniqueRule) -> Result<Constraint> {
+        let connection = &mut *self.database.connection.lock().await;
+        let enforcement = self.enforcement(rule);
+        let statements = match &enforcement {
+            Enforcement::Index { name, definition } => {
+                vec![tidy(&format!("CREATE UNIQUE INDEX {} {definition}", quoted(name)))]
+            }
+            Enforcement::KeyTable { create, .. } => create.clone(),
+            Enforcement::None { attempt, .. } => attempt.iter().cloned().collect(),
+        };
+        let outcome = match (attempt(connection, statements.join("; ")).await?, enforcement) {
+            (refusal, Enforcement::None { reason, .. }) => {
+                Constrained::Impossible { reason: reason.into(), said: refusal.map(|refusal| refusal.said) }
+            }
+            (None, _) => Constrained::Built,
+            (Some(Refusal { code, said }), _) if code != UNIQUE_VIOLATION => Constrained::Impossible {
+                reason: "the server will not build the index".into(),
+                said: Some(said),
+            },
+            (Some(Refusal { said, .. }), Enforcement::Index { name, definition }) => {
+                let left = leaves_invalid_index(connection, &name, &definition).await?;
+                Constrained::MetDuplicates { said, leaves_invalid_index: Some(left) }
+            }
+            (Some(Refusal { said, .. }), _) => {
+                Constrained::MetDuplicates { said, leaves_invalid_index: None }
+            }
+        };
+        Ok(Constraint { statements, outcome })
+    }
+
+    async fn unconstrain(&self, rule: &UniqueRule) -> Result<()> {
+        match self.enforcement(rule) {
+            Enforcement::Index { name, .. } => self.run_sql(&format!("DROP INDEX {}", quoted(&name))).await,
+            Enforcement::KeyTable { drop, .. } => self.run_sql(&drop.join("; ")).await,
+            Enforcement::None { .. } => Ok(()),
+        }
+    }
+}
+
+struct PgClient<'a> {
+    store: &'a PgStore<'a>,
+    connection: PgConnection,
+    /// With gaps in its lists.
+    loaded: Option<Stored>,
+}
+
+impl PgClient<'_> {
+    async fn send(&mut self, save: Save<'_>, guard: Guard) -> Result<Saved> {
+        let (form, bounds) = save.finish();
+        let statement = bound_query(self.store.save_statement(form).to_string(), &bounds);
+        match statement.fetch_all(&mut self.connection).await.map_err(Refusal::of) {
+            Ok(saved) if saved.is_empty() && guard == Guard::Versioned => Ok(Saved::Stale),
+            Ok(_) => Ok(Saved::Done),
+            Err(Ok(Refusal { code, said })) if code == UNIQUE_VIOLATION => Ok(Saved::Duplicate(said)),
+            Err(refusal) => Err(StoreError::Failed(format!("PostgreSQL says: {}", refusal?.said))),
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Client for PgClient<'_> {
+    async fn count(&mut self, query: &Operation, arguments: &Arguments) -> Result<u64> {
+        let store = self.store;
+        let compiled = Compiled::new(&store.scenario.model, &store.mapping, &Spelling::default(), query);
+        let exchange = Exchange::new(store, &mut self.connection);
+        Ok(exchange.perform(&compiled, &Request::query(arguments)).await?.rows.len() as u64)
+    }
+
+    async fn insert(&mut self, aggregate: usize, value: &Value) -> Result<Saved> {
+        let mut save = Save::new(self.store.shredder());
+        save.insert(aggregate, value);
+        self.send(save, Guard::Unchecked).await
+    }
+
+    async fn load(&mut self, key: &AggregateKey) -> Result<Value> {
+        self.loaded = self.store.load(&mut self.connection, std::iter::once(key)).await?.pop();
+        let value = self.loaded.as_ref().map(|stored| close_gaps(&stored.value));
+        value.ok_or_else(|| StoreError::Failed("something else removed an aggregate".into()))
+    }
+
+    async fn save(&mut self, value: Value, guard: Guard) -> Result<Saved> {
+        let (store, before) = (self.store, self.loaded.take().expect("a save follows a load"));
+        let (save, version) = match guard {
+            Guard::Versioned => (Save::new(store.shredder()), before.version + 1),
+            Guard::Unchecked => (Save::new(store.shredder()).unchecked(), before.version),
+        };
+        self.send(store.add_changes(save, &mut [(before, Some(value), version)]), guard).await
+    }
+}

@@ -1,0 +1,137 @@
+//! Runs a migration while another connection watches what it locks, and old SQL after it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use itertools::Itertools;
+use persistbench_model::eval::Row;
+use persistbench_model::{Arguments, Operation, Query};
+use persistbench_record::drills::Cost;
+use persistbench_store::{Result, Store};
+use sqlx::{Connection, PgConnection};
+
+use super::arena::{Refusal, attempt};
+use super::counters::Counting;
+use super::{PgStore, bound_query, failure, run, run_each};
+use crate::compile::Compiler;
+use crate::migration::Migration;
+use crate::sql::quoted;
+
+/// One backend's locks on our tables, the strongest first, under the names that others still know them by.
+const LOCKS: &str = "
+    SELECT mode, relation::regclass::text FROM pg_locks JOIN pg_class ON pg_class.oid = relation
+    WHERE pid = $1 AND locktype = 'relation' AND relkind = 'r'
+      AND relnamespace = to_regnamespace(quote_ident(current_schema))
+    ORDER BY array_position(ARRAY['AccessShareLock', 'RowShareLock', 'RowExclusiveLock', 'ShareUpdateExclusiveLock',
+      'ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock'], mode) DESC";
+const FILES: &str = "SELECT pg_relation_filenode(id)::bigint FROM unnest($1::text[]::regclass[]) id";
+const LOCK_NOT_AVAILABLE: &str = "55P03";
+
+/// A statement, and what came of it.
+pub struct Asked {
+    pub sql: String,
+    pub reply: Reply,
+}
+
+pub enum Reply {
+    Error(String),
+    /// `answer` is `None` if the application cannot read the rows that it received.
+    Rows {
+        received: u64,
+        answer: Option<Vec<Row>>,
+    },
+}
+
+async fn files(connection: &mut PgConnection, tables: &[String]) -> Result<Vec<i64>> {
+    sqlx::query_scalar(FILES).bind(tables).fetch_all(connection).await.map_err(failure)
+}
+
+/// Whether `probe` would have to wait on any of the tables. It is not made to, and is rolled back.
+async fn is_blocked(
+    watcher: &mut PgConnection,
+    tables: &[String],
+    probe: fn(&str) -> String,
+) -> Result<bool> {
+    let refusal =
+        attempt(watcher, format!("BEGIN; {}", tables.iter().map(|table| probe(table)).join("; "))).await?;
+    run(watcher, "ROLLBACK").await?;
+    Ok(refusal.is_some_and(|refusal| refusal.code == LOCK_NOT_AVAILABLE))
+}
+
+impl<'a> PgStore<'a> {
+    pub async fn migrate(&self, migration: &Migration) -> Result<Cost> {
+        let mut watcher = self.database.workspace.connect().await?;
+        let after_checkpoint = self.checkpoint().await?;
+        let connection = &mut *self.database.connection.lock().await;
+        let backend: i32 = sqlx::query_scalar("SELECT pg_backend_pid()")
+            .fetch_one(&mut *connection)
+            .await
+            .map_err(failure)?;
+        let tables = self.mapping.tables.iter().zip(&migration.mapping.tables);
+        let staying =
+            tables.filter(|(old, new)| old.name == new.name).map(|(old, _)| quoted(&old.name)).collect_vec();
+        let files_before = files(connection, &staying).await?;
+
+        let counting = Counting::begin(connection, staying.clone()).await?;
+        let started = Instant::now();
+        run_each(connection, migration.statements.clone()).await?;
+        let working = started.elapsed();
+
+        let locks: Vec<(String, String)> =
+            sqlx::query_as(LOCKS).bind(backend).fetch_all(&mut watcher).await.map_err(failure)?;
+        let locked = locks.iter().map(|(_, table)| table.clone()).unique().collect_vec();
+        let read = |table: &str| format!("LOCK TABLE {table} IN ACCESS SHARE MODE NOWAIT");
+        let write = |table: &str| {
+            format!(
+                "LOCK TABLE {table} IN ROW EXCLUSIVE MODE NOWAIT; SELECT FROM {table} LIMIT 1 FOR UPDATE NOWAIT"
+            )
+        };
+        let blocks_reads = is_blocked(&mut watcher, &locked, read).await?;
+        let blocks_writes = is_blocked(&mut watcher, &locked, write).await?;
+
+        let counters = counting.commit(connection).await?;
+        let files_after = files(connection, &staying).await?;
+        watcher.close().await.map_err(failure)?;
+        // A statement that was prepared before would fail for that alone, if its result changed shape.
+        connection.clear_cached_statements().await.map_err(failure)?;
+        Ok(Cost {
+            elapsed_ms: (working + counters.commit).as_secs_f64() * 1000.0,
+            wal_bytes: counters.wal_bytes,
+            after_checkpoint,
+            rows_updated: counters.updates,
+            tables_rewritten: files_before.iter().zip(files_after).filter(|(old, new)| *old != new).count()
+                as u64,
+            lock: locks.into_iter().next().map(|(mode, _)| mode).unwrap_or_default(),
+            blocks_reads,
+            blocks_writes,
+        })
+    }
+
+    /// The same tables, as the application sees them once it and they have been changed.
+    pub fn after(&self, migration: &Migration) -> PgStore<'a> {
+        let mut scenario = (*self.scenario).clone();
+        scenario.model = migration.model.clone();
+        PgStore::new(self.database, Arc::new(scenario), migration.mapping.clone(), &[])
+    }
+
+    /// Sends this store's SQL for a query, and has `reader` make sense of the rows.
+    pub async fn ask(
+        &self,
+        (operation, query): (&Operation, &Query),
+        arguments: &Arguments,
+        reader: &PgStore<'_>,
+    ) -> Result<Asked> {
+        let (model, connection) = (&self.scenario.model, &mut *self.database.connection.lock().await);
+        let spelling = self.mapping.tuning.spellings.get(&operation.name).cloned().unwrap_or_default();
+        let reading = Compiler::new(model, &self.mapping, &spelling).query(query);
+        let bounds = reading.inputs.bind(model, arguments, &[]);
+        let reply = match bound_query(reading.sql.clone(), &bounds).fetch_all(connection).await {
+            Ok(rows) => Reply::Rows {
+                received: rows.len() as u64,
+                answer: reading.decoder.decode(&reader.scenario.model, &rows).map(|(answer, _)| answer),
+            },
+            Err(error) => Reply::Error(Refusal::of(error)?.said),
+        };
+        Ok(Asked { sql: reading.sql, reply })
+    }
+}

@@ -1,0 +1,66 @@
+//! How the drills were run, and what they leave out.
+
+use persistbench_record::drills::DrillRun;
+
+use crate::markdown::{Page, Table};
+use crate::markup::{code, text};
+use crate::sections::machine;
+
+pub fn write(page: &mut Page, run: &DrillRun) {
+    let checkpoints = match run
+        .results
+        .iter()
+        .filter_map(|seen| seen.cost.as_ref())
+        .all(|cost| cost.after_checkpoint)
+    {
+        true => "A checkpoint comes first, so the WAL includes an image of every page that is touched.",
+        false => {
+            "The server is not ours, so no checkpoint was forced: the WAL lacks some page images, and includes \
+             what other sessions wrote."
+        }
+    };
+    page.heading(2, "Method");
+    page.bullets([
+        "**Races.** Each client has its own connection, and each statement is a transaction at `READ COMMITTED`. \
+         A barrier holds every client between its read and its write. That shows what can happen, \
+         not how often it will. Duplicates and lost changes are counted in what the server holds afterwards."
+            .into(),
+        "**Constraints.** A unique index. Where none can say what the rule says, a layout that keeps side tables gets \
+         one more, of the keys alone, filled by a trigger. Any other could be given the same, at that price."
+            .into(),
+"**Saves.** A document is saved whole, and of tables only the columns that changed. The version is the \
+         aggregate's, so with the check a change to any child makes every other client start again."
+            .into(),
+        "**Layouts.** They have keys and owner links only. A remedy also has every promoted column or side table \
+         that it offers the scenario's queries. Each further index would add to a migration that rewrites rows."
+            .into(),
+        format!(
+            "**Migrations.** Each is one transaction on freshly loaded data. {checkpoints} Before the commit, a second \
+             connection reads `pg_locks` and tries to read and to lock a row. After it, a sample of the aggregates is \
+             loaded under the new model and compared."
+        ),
+        "**Single runs.** Each time and rate comes from one trial. Small differences between them mean nothing.".into(),
+    ]);
+    page.heading(2, "Environment");
+    let others = run
+        .other_servers
+        .iter()
+        .map(|server| format!("Also: {}, {}.", text(&server.version), text(&server.origin)));
+    page.bullets(machine(&run.environment, &run.started_at, run.elapsed_s).into_iter().chain(others));
+    page.table(
+        Table::of(&run.environment.server.settings)
+            .words("Setting", |setting| code(&setting.name))
+            .words("Value", |setting| text(&setting.value)),
+    );
+    page.heading(2, "Not tested");
+    let always = [
+        "Other guards: `SERIALIZABLE`, `SELECT … FOR UPDATE` and advisory locks.",
+        "Migrating in batches, or on each read. Both trade one long lock for a time in which the application must \
+         understand two forms; a document that is given its default on each read needs no migration.",
+        "Waiting for a lock. Nothing else ran, and on a busy table even a short exclusive lock queues behind the \
+         longest open query, with all later ones behind it.",
+    ];
+    page.bullets(always.map(String::from));
+    page.heading(2, "Repeat this run");
+    page.code("sh", &run.command);
+}

@@ -1,0 +1,97 @@
+//! `drills.md`: what fails loudly, what fails silently and what holds.
+
+mod change;
+mod method;
+mod overview;
+mod races;
+
+use itertools::Itertools;
+use persistbench_record::drills::{Drill, DrillRun, Gap, Observation, Outcome};
+
+use crate::OutputFile;
+use crate::markdown::{Page, Table};
+use crate::markup::{Markup, code, text};
+use crate::numbers::count;
+
+pub fn render(run: &DrillRun) -> Vec<OutputFile> {
+    let mut page = Page::default();
+    page.heading(1, &format!("Drills: {}", text(run.scenario.title.as_ref().unwrap_or(&run.scenario.name))));
+    overview::write(&mut page, run);
+    races::unique(&mut page, run);
+    races::lost_update(&mut page, run);
+    change::rename(&mut page, run);
+    change::migrate(&mut page, run);
+    method::write(&mut page, run);
+    let mut files = page.into_files();
+    files[0].path = "drills.md".into();
+    files
+}
+
+/// The opening table and sentences, as plain text.
+pub fn terminal_summary(run: &DrillRun) -> String {
+    overview::plain(run)
+}
+
+/// Starts a drill's section, and gives its results.
+fn section<'a>(page: &mut Page, run: &'a DrillRun, drill: Drill, title: &str) -> Vec<&'a Observation> {
+    page.heading(2, title);
+    page.bullets(
+        run.gaps.iter().filter(|gap| gap.drill == Some(drill)).map(|Gap { reason, .. }| text(reason)),
+    );
+    run.results.iter().filter(|seen| seen.drill == drill).collect()
+}
+
+/// In the order of each group's first member.
+fn grouped<'a, K: PartialEq>(
+    results: impl IntoIterator<Item = &'a Observation>,
+    key: impl Fn(&'a Observation) -> K,
+) -> Vec<(K, Vec<&'a Observation>)> {
+    let mut groups: Vec<(K, Vec<_>)> = Vec::new();
+    for seen in results {
+        match groups.iter_mut().find(|(known, _)| *known == key(seen)) {
+            Some((_, members)) => members.push(seen),
+            None => groups.push((key(seen), vec![seen])),
+        }
+    }
+    groups
+}
+
+fn layouts(results: &[&Observation], markup: Markup) -> String {
+    markup.names(results.iter().map(|seen| &seen.layout).unique())
+}
+
+fn by_layout<'a>(results: &[&'a Observation]) -> Table<&'a Observation> {
+    Table::of(results.iter().copied()).words("Layout", |seen| code(&seen.layout))
+}
+
+fn outcome(seen: &Observation) -> String {
+    let words = match seen.outcome {
+        Outcome::Holds => "holds",
+        Outcome::Unaffected => "unaffected",
+        Outcome::Error => "error",
+        Outcome::SilentlyWrong => "**silently wrong**",
+        Outcome::Unenforceable => "**cannot be enforced**",
+        Outcome::Migrated => "migrated",
+        Outcome::NotNeeded => "is a column already",
+    };
+    words.into()
+}
+
+/// Each layout's statements, folded away.
+fn statements(page: &mut Page, summary: &str, results: &[&Observation]) {
+    let with_statements = results.iter().copied().filter(|seen| !seen.statements.is_empty());
+    let groups = grouped(with_statements, |seen| &seen.statements);
+    if groups.is_empty() {
+        return;
+    }
+    page.details(summary, |page| {
+        for (statements, sharing) in groups {
+            page.block(layouts(&sharing, Markup::Markdown));
+            page.code("sql", &statements.iter().map(|statement| format!("{statement};")).join("\n"));
+        }
+    });
+}
+
+fn whole(number: u64) -> String {
+    count(number as f64)
+}

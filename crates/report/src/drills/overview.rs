@@ -1,0 +1,122 @@
+//! The first screen: a row for each thing that was tried, with the layouts sorted by what came of it.
+
+use itertools::Itertools;
+use persistbench_record::drills::{Drill, DrillRun, Observation, Outcome, Variant};
+
+use super::{change, grouped, whole};
+use crate::markdown::{Page, Table};
+use crate::markup::{Markup, one_line, text};
+use crate::numbers::counted;
+use crate::terminal::wrapped;
+
+const COLUMNS: [(&str, &[Outcome]); 4] = [
+    ("Fails loudly", &[Outcome::Error]),
+    ("Fails silently", &[Outcome::SilentlyWrong]),
+    ("Holds", &[Outcome::Holds, Outcome::Unaffected]),
+    ("Cannot be enforced", &[Outcome::Unenforceable]),
+];
+
+struct Row {
+    what: String,
+    /// By column.
+    layouts: [Option<String>; 4],
+}
+
+fn what(seen: &Observation, markup: Markup) -> String {
+    let subject = markup.name(&seen.subject);
+    let query = markup.name(seen.old_query.as_ref().map_or("", |query| &query.name));
+    match seen.variant {
+        Variant::CheckThenInsert => format!("{subject}: clients check, then insert"),
+        Variant::IndexOverDuplicates => format!("{subject}: the constraint is added over their duplicates"),
+        Variant::Constraint => format!("{subject}: clients race under a constraint"),
+        Variant::ConstraintInOneAggregate => format!("{subject}: the same, inside one aggregate"),
+        Variant::Unchecked => format!("Clients change one {subject}, with no version check"),
+        Variant::Versioned => format!("Clients change one {subject}, with a version check"),
+        Variant::UncheckedChildren => {
+            format!("Clients change {subject} of different children, with no version check")
+        }
+        Variant::VersionedChildren => {
+            format!("Clients change {subject} of different children, with a version check")
+        }
+        Variant::DataMigrated => format!("{subject} is renamed, and yesterday's {query} runs"),
+        Variant::CopiesRedefined => {
+            format!("{subject} is renamed, its copies are redefined, and yesterday's {query} runs")
+        }
+        Variant::RenameField => format!("Renaming {subject}"),
+        Variant::AddField => format!("Adding {subject} with a default"),
+        Variant::PromoteField => format!("Promoting {subject} to a column"),
+    }
+}
+
+fn all_layouts(run: &DrillRun) -> usize {
+    run.results.iter().map(|seen| &seen.layout).unique().count()
+}
+
+fn rows(run: &DrillRun, markup: Markup) -> Vec<Row> {
+    let shown = run.results.iter().filter(|seen| seen.drill != Drill::Migrate || seen.breaks_its_promise());
+    let row = |(what, results): (String, Vec<&Observation>)| {
+        let cell = |(_, outcomes): (_, &[Outcome])| {
+            let names =
+                results.iter().filter(|seen| outcomes.contains(&seen.outcome)).map(|seen| &seen.layout);
+            match names.collect_vec() {
+                none if none.is_empty() => None,
+                all if all.len() > 1 && all.len() == all_layouts(run) => Some("every layout".into()),
+                some => Some(some.into_iter().map(|name| markup.name(name)).join(", ")),
+            }
+        };
+        Row { what, layouts: COLUMNS.map(cell) }
+    };
+    grouped(shown, |seen| what(seen, markup)).into_iter().map(row).collect()
+}
+
+fn sentences(run: &DrillRun, markup: Markup) -> Vec<String> {
+    let escaped = if markup == Markup::Markdown { text } else { one_line };
+    let migrations = run.results.iter().filter(|seen| seen.drill == Drill::Migrate);
+    let costs = grouped(migrations, |seen| what(seen, markup));
+    let costs =
+        costs.into_iter().map(|(what, results)| format!("{what} {}", change::range(&results, markup)));
+    let gaps = run.gaps.iter().map(|gap| match gap.drill {
+        Some(drill) => format!("{}: {}", markup.name(drill.name()), escaped(&gap.reason)),
+        None => escaped(&gap.reason),
+    });
+    let quick = run.quick.then(|| "This is a first look, with little data and few races.".into());
+    costs.chain(gaps).chain(quick).collect()
+}
+
+fn setting(run: &DrillRun, markup: Markup) -> String {
+    format!(
+        "Tried on {}: {}. Races ran on {} aggregates, and migrations on {}.",
+        counted(all_layouts(run) as f64, "layout"),
+        markup.names(run.results.iter().map(|seen| &seen.layout).unique()),
+        whole(run.race_aggregates),
+        whole(run.aggregates)
+    )
+}
+
+pub fn write(page: &mut Page, run: &DrillRun) {
+    let start = Table::of(rows(run, Markup::Markdown)).words("What was tried", |row| row.what.clone());
+    page.table(COLUMNS.iter().enumerate().fold(start, |table, (column, (header, outcomes))| {
+        // An empty column is a finding too, but only one of the three that every reader looks for.
+        let blank = (!outcomes.contains(&Outcome::Unenforceable)).then(|| crate::numbers::ABSENT.to_string());
+        table.words(header, |row| row.layouts[column].clone().or(blank.clone()))
+    }));
+    page.block(setting(run, Markup::Markdown));
+    page.bullets(sentences(run, Markup::Markdown));
+}
+
+pub fn plain(run: &DrillRun) -> String {
+    let row = |row: Row| {
+        let cells = COLUMNS.iter().zip(row.layouts).filter_map(|((header, _), layouts)| {
+            Some(format!("    {}", wrapped(&format!("{}: {}", header.to_lowercase(), layouts?), "      ")))
+        });
+        std::iter::once(row.what).chain(cells).join("\n")
+    };
+    let sentences =
+        sentences(run, Markup::Plain).into_iter().map(|sentence| wrapped(&format!("- {sentence}"), "  "));
+    let blocks = [
+        wrapped(&setting(run, Markup::Plain), ""),
+        rows(run, Markup::Plain).into_iter().map(row).join("\n"),
+        { sentences }.join("\n"),
+    ];
+    blocks.iter().filter(|block| !block.is_empty()).join("\n\n")
+}

@@ -1,0 +1,111 @@
+//! The sections on `unique` and `lost-update`.
+
+use itertools::Itertools;
+use persistbench_record::drills::{Drill, DrillRun, Observation, Outcome, Variant};
+
+use super::{by_layout, grouped, layouts, outcome, section, statements, whole};
+use crate::markdown::Page;
+use crate::markup::{Markup, code, text};
+use crate::numbers::{count, counted, roughly};
+
+fn forced(seen: &Observation) -> Option<String> {
+    seen.race.map(|race| format!("{} of {} clients", counted(race.races as f64, "race"), race.clients))
+}
+
+pub fn unique(page: &mut Page, run: &DrillRun) {
+    for (rule, results) in grouped(section(page, run, Drill::Unique, "Uniqueness"), |seen| &seen.subject) {
+        page.heading(3, &code(rule));
+        let (late, raced): (Vec<_>, Vec<_>) =
+            results.iter().partition(|seen| seen.variant == Variant::IndexOverDuplicates);
+        page.block(raced.iter().copied().find_map(forced).map_or(String::new(), |races| {
+            format!("In each of {races}, all find that one key is free, wait for each other, and insert it.")
+        }));
+        let guard = |seen: &&Observation| match seen.variant {
+            Variant::CheckThenInsert => "the check alone",
+            Variant::Constraint => "a constraint",
+            _ => "a constraint, inside one aggregate",
+        };
+        page.table(
+            by_layout(&raced)
+                .words("Guarded by", |seen| guard(seen).to_string())
+                .words("Outcome", |seen| outcome(seen))
+                .figures("Accepted", |seen| seen.race.map(|race| whole(race.accepted)))
+                .figures("Refused", |seen| seen.race.map(|race| whole(race.refused)))
+                .figures("Duplicates stored", |seen| seen.race.map(|_| whole(seen.violations))),
+        );
+        let failed = raced
+            .iter()
+            .copied()
+            .filter(|seen| matches!(seen.outcome, Outcome::Unenforceable | Outcome::Error));
+        page.bullets(grouped(failed, |seen| (&seen.reason, &seen.server_said)).into_iter().map(
+            |((reason, said), sharing)| {
+                let reason =
+                    reason.as_deref().map_or("the constraint turned away what the rule allows".into(), text);
+                let said =
+                    said.as_ref().map_or(String::new(), |said| format!(" The server said: {}.", code(said)));
+                format!("On {}, {reason}.{said}", layouts(&sharing, Markup::Markdown))
+            },
+        ));
+        if !late.is_empty() {
+            page.block("Adding the constraint afterwards, over the duplicates that the check let through:");
+        }
+        let left = |invalid| if invalid { "leaves an invalid index" } else { "leaves nothing" }.to_string();
+        page.table(
+            by_layout(&late)
+                .words("Outcome", |seen| outcome(seen))
+                .words("The server said", |seen| seen.server_said.as_ref().map(code))
+                .words("With `CONCURRENTLY`", |seen| seen.leaves_invalid_index.map(left)),
+        );
+        statements(page, "The constraints", &raced);
+    }
+}
+
+pub fn lost_update(page: &mut Page, run: &DrillRun) {
+    let results = section(page, run, Drill::LostUpdate, "Lost updates");
+    let is_apart =
+        |seen: &Observation| matches!(seen.variant, Variant::UncheckedChildren | Variant::VersionedChildren);
+    for (apart, results) in grouped(results, is_apart) {
+        let (field, races) = (code(&results[0].subject), forced(results[0]).unwrap_or_default());
+        page.heading(3, if apart { "Different children" } else { "The same field" });
+        let change = if apart {
+            format!("each moves {field} of its own child")
+        } else {
+            format!("each moves {field}")
+        };
+        page.block(format!(
+            "In each of {races}, all load one aggregate and wait for each other. Then {change} a step on, and saves."
+        ));
+        let checked = |seen: &&Observation| match seen.variant {
+            Variant::Versioned | Variant::VersionedChildren => "yes".to_string(),
+            _ => "no".into(),
+        };
+        let lost_in_races =
+            |seen: &&Observation| seen.violations - seen.throughput.map_or(0, |timed| timed.lost);
+        page.table(
+            by_layout(&results)
+                .words("Version check", checked)
+                .words("Outcome", |seen| outcome(seen))
+                .figures("Changes accepted", |seen| seen.race.map(|race| whole(race.accepted)))
+                .figures("Lost", |seen| whole(lost_in_races(seen)))
+                .figures("Retries", |seen| seen.race.map(|race| whole(race.retries))),
+        );
+        let timed = results.iter().copied().filter(|seen| seen.throughput.is_some()).collect_vec();
+        if !timed.is_empty() {
+            page.block(format!(
+                "Then each client makes {} as fast as it can, and waits for nobody:",
+                counted(run.settings.timed_changes as f64, "change")
+            ));
+        }
+        page.table(
+            by_layout(&timed)
+                .words("Version check", checked)
+                .figures("Changes kept a second", |seen| {
+                    seen.throughput.map(|timed| roughly(timed.kept_per_s))
+                })
+                .figures("Lost", |seen| seen.throughput.map(|timed| whole(timed.lost)))
+                .figures("Retries a change", |seen| {
+                    seen.throughput.map(|timed| count(timed.retries as f64 / timed.accepted as f64))
+                }),
+        );
+    }
+}
