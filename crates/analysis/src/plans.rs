@@ -31,7 +31,10 @@ pub(crate) fn rows_read(step: &PlanNode) -> f64 {
     (step.rows + step.rows_removed) * step.loops
 }
 
-/// Leaves out the index half of a bitmap scan, whose rows the heap half counts again.
+/// Leaves out the index half of a bitmap scan, whose rows the heap half counts again, and likewise
+/// MongoDB's IXSCAN.
 pub(crate) fn is_scan(step: &PlanNode) -> bool {
-    step.kind.ends_with("Scan") && step.kind != "Bitmap Index Scan"
+    let reads_documents =
+        ["COLLSCAN", "FETCH", "IDHACK", "EXPRESS"].iter().any(|kind| step.kind.starts_with(kind));
+    reads_documents || (step.kind.ends_with("Scan") && step.kind != "Bitmap Index Scan")
 }

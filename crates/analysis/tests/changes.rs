@@ -18,7 +18,7 @@ fn counted(kind: OperationKind, buffers: &[u64]) -> Run {
     run.operations[0].kind = kind;
     let cell = measurement(&mut run, "work", "plain+");
     cell.counted = buffers.iter().map(|&buffers| Counted { buffers, wal_bytes: 0 }).collect();
-    cell.buffers = buffers.iter().sum::<u64>() as f64 / buffers.len() as f64;
+    cell.buffers = Some(buffers.iter().sum::<u64>() as f64 / buffers.len() as f64);
     run
 }
 
@@ -100,7 +100,7 @@ fn a_budget_that_only_the_clock_broke_is_excused_unless_by_far() {
         let mut run = support::run(&[("work", 1.0)], &[("plain", &[us])]);
         run.operations[0].budget_us = Some(100.0);
         let cell = measurement(&mut run, "work", "plain");
-        (cell.p50_us, cell.buffers) = (us, buffers);
+        (cell.p50_us, cell.buffers) = (us, Some(buffers));
         run
     };
     assert_eq!(judged(&taking(90.0, 100.0), &taking(120.0, 100.0)), [Some(Excuse::TimeAlone)]);

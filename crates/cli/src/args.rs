@@ -97,6 +97,8 @@ pub struct Bench {
     pub age: Option<u64>,
     #[command(flatten)]
     pub server: Server,
+    #[command(flatten)]
+    pub mongodb: crate::mongodb::Args,
 }
 
 #[derive(Args)]
@@ -130,7 +132,7 @@ pub struct Query {
     pub scenario: PathBuf,
     /// The NAME of a [query.NAME]
     pub query: String,
-    /// document, private-fields, plain, document-scan, document-promoted or document-side-table
+    /// document, private-fields, plain, document-scan, document-promoted, document-side-table or mongodb
     #[arg(long, value_name = "L")]
     pub layout: String,
     /// Search for the layout's indexes first, and answer from its tuned form
@@ -144,6 +146,8 @@ pub struct Query {
     pub rows: Option<u64>,
     #[command(flatten)]
     pub server: Server,
+    #[command(flatten)]
+    pub mongodb: crate::mongodb::Args,
 }
 
 #[derive(Args)]
@@ -177,7 +181,7 @@ pub struct Report {
 
 #[derive(Args)]
 pub struct Layouts {
-    /// Any of document, private-fields and plain, and the remedies document-scan, document-promoted and document-side-table [default: the first three, and in `bench` the remedies that have a use]
+    /// Any of document, private-fields, plain and mongodb, and the remedies document-scan, document-promoted and document-side-table [default: the first three, and in `bench` the remedies that have a use]
     #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
     pub names: Vec<String>,
 }

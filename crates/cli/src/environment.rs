@@ -19,6 +19,7 @@ pub fn describe(server: ServerInfo) -> Environment {
         memory_bytes: system.total_memory(),
         optimised_build: !cfg!(debug_assertions),
         server,
+        mongodb: None,
     }
 }
 

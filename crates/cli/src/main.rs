@@ -5,6 +5,7 @@ mod builtin;
 mod commands;
 mod environment;
 mod failure;
+mod mongodb;
 mod output;
 mod progress;
 mod secrets;

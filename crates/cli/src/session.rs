@@ -9,10 +9,10 @@ use persistbench_server::{Options, Server, Source};
 use persistbench_store::{DEFAULT_TIME_LIMIT, Progress};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::args;
 use crate::failure::{Failure, Result};
 use crate::output::note;
 use crate::progress::Bar;
+use crate::{args, mongodb};
 
 /// Never plain `DATABASE_URL`, which often points at production.
 pub const URL_VARIABLE: &str = "PERSISTBENCH_DATABASE_URL";
@@ -24,6 +24,7 @@ pub struct Session {
     /// Where the server came from, for the report.
     pub origin: String,
     pub progress: Arc<dyn Progress>,
+    pub mongodb: Option<mongodb::Connection>,
 }
 
 pub struct Request<'a> {
@@ -79,25 +80,43 @@ pub fn run<T: Send + 'static>(
     request: &Request,
     work: impl AsyncFnOnce(&Session) -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    run_with(request, None, work)
+}
+
+/// With a MongoDB server as well, if it has a source.
+pub fn run_with<T: Send + 'static>(
+    request: &Request,
+    mongodb: Option<&mongodb::Source>,
+    work: impl AsyncFnOnce(&Session) -> Result<T> + Send + 'static,
+) -> Result<T> {
     let bar = Arc::new(Bar::new());
-    let outcome = runtime()?.block_on(supervise(request, bar.clone(), work));
+    let outcome = runtime()?.block_on(supervise(request, mongodb, bar.clone(), work));
     bar.clear();
     outcome
 }
 
 async fn supervise<T: Send + 'static>(
     request: &Request<'_>,
+    mongodb: Option<&mongodb::Source>,
     progress: Arc<Bar>,
     work: impl AsyncFnOnce(&Session) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let mut signals = Signals::listen()?;
-    progress.stage("starting PostgreSQL", None);
     let shown = progress.clone();
     let options = Options {
         data_bytes: request.data_bytes,
         settings: request.server.settings.clone(),
         on_progress: Some(Arc::new(move |stage: &str| shown.stage(stage, None))),
     };
+    let time_limit = request.server.time_limit.unwrap_or(DEFAULT_TIME_LIMIT);
+    let mongodb = match mongodb {
+        Some(source) => {
+            progress.stage("starting MongoDB", None);
+            Some(signals.or(mongodb::Server::start(source, &options, time_limit)).await?)
+        }
+        None => None,
+    };
+    progress.stage("starting PostgreSQL", None);
     let server = signals.or(async { Ok(Server::start(&source(request.server), &options).await?) }).await?;
     let workspace = Arc::new(
         Workspace::new(
@@ -106,7 +125,7 @@ async fn supervise<T: Send + 'static>(
             request.keep_schema,
             &options.settings,
         )?
-        .with_time_limit(request.server.time_limit.unwrap_or(DEFAULT_TIME_LIMIT)),
+        .with_time_limit(time_limit),
     );
 
     let mut keeper = signals.or(async { Ok(Keeper::open(workspace.clone()).await?) }).await?;
@@ -127,9 +146,12 @@ async fn supervise<T: Send + 'static>(
 
     let (sender, finished) = tokio::sync::oneshot::channel();
     let (origin, opened, bar) = (server.origin(), workspace.clone(), progress.clone());
+    let connector = mongodb.as_ref().map(mongodb::Server::connector);
     std::thread::Builder::new().stack_size(16 << 20).spawn(move || {
-        let session =
-            async { work(&Session { database: Database::open(opened).await?, origin, progress }).await };
+        let session = async {
+            let mongodb = connector.map(|connect| connect()).transpose()?;
+            work(&Session { database: Database::open(opened).await?, origin, progress, mongodb }).await
+        };
         let _ = sender.send(runtime().and_then(|runtime| runtime.block_on(session)));
     })?;
     let outcome = signals
@@ -163,6 +185,11 @@ async fn supervise<T: Send + 'static>(
             workspace.schema(),
             error.message()
         ));
+    }
+    if let Some((leftover, mongodb)) = mongodb.map(|mongodb| (mongodb.leftover(), mongodb))
+        && let Err(error) = signals.or(mongodb.stop()).await
+    {
+        note(&format!("warning: could not remove {leftover} ({})", error.message()));
     }
     let stopped = server.stop().await;
     let finished = outcome?;

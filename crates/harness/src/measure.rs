@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use persistbench_analysis::median;
 use persistbench_model::{Dataset, Operation};
-use persistbench_record::{Counted, Measurement, Outcome, Round, Statement};
+use persistbench_record::{Counted, Examined, Measurement, Outcome, Round, Statement};
 use persistbench_store::{Counters, Execution, Prepared, Result, Store, StoreError, Stored};
 
 use crate::cases::{Case, Cases};
@@ -230,29 +230,36 @@ fn record_counts(measurement: &mut Measurement, counted: &[(Execution, Counters)
     };
     measurement.verified += counted.len() as u64;
     measurement.ids_only = counted.iter().any(|(execution, _)| execution.ids_only);
-    measurement.buffers = mean(|_, counters| counters.buffers);
+    let buffers = mean(|_, counters| counters.buffers);
+    measurement.examined =
+        counted.iter().any(|(_, counters)| counters.examined.is_some()).then(|| Examined {
+            keys: mean(|_, counters| counters.examined.unwrap_or_default().keys as u64),
+            documents: mean(|_, counters| counters.examined.unwrap_or_default().documents as u64),
+        });
+    let has_pages = measurement.examined.is_none();
+    measurement.buffers = has_pages.then_some(buffers);
     measurement.counted = (counted.iter())
         .map(|(_, counters)| Counted {
-            buffers: counters.buffers,
+            buffers: counters.work(),
             wal_bytes: if is_write { counters.wal_bytes } else { 0 },
         })
         .collect();
     measurement.toast_buffers = mean(|_, counters| counters.toast_buffers);
-    measurement.cache_hit_share = if measurement.buffers > 0.0 {
-        mean(|_, counters| counters.buffers_hit) / measurement.buffers
-    } else {
-        1.0
-    };
+    measurement.cache_hit_share = has_pages
+        .then(|| if buffers > 0.0 { mean(|_, counters| counters.buffers_hit) / buffers } else { 1.0 });
     measurement.round_trips = mean(|execution, _| execution.round_trips);
     measurement.rows_received = mean(|execution, _| execution.rows_received);
     measurement.bytes_received = mean(|execution, _| execution.bytes_received);
     if is_write {
         let updates = mean(|_, counters| counters.updates);
-        measurement.wal_bytes = Some(mean(|_, counters| counters.wal_bytes));
+        // MongoDB tells the size of its journal only to some users.
+        measurement.wal_bytes =
+            Some(mean(|_, counters| counters.wal_bytes)).filter(|wal| has_pages || *wal > 0.0);
         measurement.rows_written = Some(mean(|_, counters| counters.rows_written));
         measurement.hot_share = (updates > 0.0).then(|| mean(|_, counters| counters.hot_updates) / updates);
         measurement.commit_us =
-            median(&counted.iter().map(|(_, counters)| micros(counters.commit)).collect_vec());
+            median(&counted.iter().map(|(_, counters)| micros(counters.commit)).collect_vec())
+                .filter(|_| has_pages);
     }
 }
 

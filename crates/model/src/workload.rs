@@ -85,6 +85,13 @@ impl Operation {
                 .then_some((write.entity, write.filter.as_ref())),
         }
     }
+
+    /// The instances that it looks for, as a query; nothing for an insert.
+    pub fn search(&self) -> Option<Query> {
+        let (entity, filter) = self.selection()?;
+        let of_a_write = || Query { columns: vec![], ..Query::whole(entity, filter.cloned()) };
+        Some(self.as_query().cloned().unwrap_or_else(of_a_write))
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -1,1 +1,21 @@
 //! The `mongodb` layout: a collection per aggregate type, on a real mongod.
+//!
+//! `schema` says where each field goes and `codec` puts it there. `compile` turns an operation into
+//! commands, `indexes` proposes what would serve them, and `server` runs them.
+
+mod codec;
+mod compile;
+mod decimal;
+mod indexes;
+mod schema;
+mod server;
+mod shell;
+
+pub use mongodb as driver;
+
+pub use crate::schema::Form;
+pub use crate::server::{Address, Database, MongoHost, MongoStore, Workspace};
+pub use crate::shell::{creation, statements};
+
+/// The layout's name.
+pub const LAYOUT: &str = "mongodb";

@@ -20,6 +20,8 @@ impl std::fmt::Display for LayoutKey {
 pub struct LayoutRecord {
     #[serde(flatten)]
     pub key: LayoutKey,
+    #[serde(default)]
+    pub engine: Engine,
     /// How it stores the model, in a sentence.
     pub description: String,
     /// Statements without a final semicolon, in an order that runs.
@@ -27,6 +29,15 @@ pub struct LayoutRecord {
     pub tables: Vec<TableRecord>,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Engine {
+    #[default]
+    Postgresql,
+    Mongodb,
+}
+
+/// A table, or a MongoDB collection.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableRecord {
     pub name: String,
@@ -35,6 +46,9 @@ pub struct TableRecord {
     pub owners: Vec<OwnerRecord>,
     pub rows: u64,
     pub heap_bytes: u64,
+    /// A collection's documents as BSON, which is how they sit in the cache. On disk they are compressed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncompressed_bytes: Option<u64>,
     pub toast_bytes: u64,
     pub indexes: Vec<IndexSize>,
     /// For a table that holds documents.

@@ -48,17 +48,19 @@ pub struct Measurement {
     pub p50_us: f64,
     /// Without decoding.
     pub wait_p50_us: f64,
-    /// Pages touched, TOAST included, from the server's counters.
-    pub buffers: f64,
+    /// Pages touched, TOAST included, from the server's counters. MongoDB has `examined` instead.
+    pub buffers: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub examined: Option<Examined>,
     /// The part of `buffers` that was TOAST tables and their indexes.
     pub toast_buffers: f64,
     /// The share of `buffers` found in the server's cache.
-    pub cache_hit_share: f64,
+    pub cache_hit_share: Option<f64>,
     pub round_trips: f64,
     /// Rows sent by the server, which a join or a row per child makes more than `rows_returned`.
     pub rows_received: f64,
     pub bytes_received: f64,
-    /// A write's WAL without full-page images.
+    /// A write's WAL without full-page images, or what it added to MongoDB's journal.
     pub wal_bytes: Option<f64>,
     /// A write's WAL straight after a checkpoint, when it logs whole pages.
     pub wal_bytes_after_checkpoint: Option<f64>,
@@ -84,11 +86,32 @@ pub struct Measurement {
     pub counted: Vec<Counted>,
 }
 
+impl Measurement {
+    /// Buffers, or on MongoDB keys and documents examined.
+    pub fn work(&self) -> Option<f64> {
+        self.buffers.or(self.examined.map(Examined::total))
+    }
+}
+
 /// One execution between two readings of the server's counters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counted {
+    /// On MongoDB, keys and documents examined.
     pub buffers: u64,
     pub wal_bytes: u64,
+}
+
+/// What MongoDB read for one execution.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Examined {
+    pub keys: f64,
+    pub documents: f64,
+}
+
+impl Examined {
+    pub fn total(self) -> f64 {
+        self.keys + self.documents
+    }
 }
 
 /// The executions of one round, in order.

@@ -69,6 +69,9 @@ pub struct Environment {
     /// False for a debug build, whose decoding times mean little.
     pub optimised_build: bool,
     pub server: ServerInfo,
+    /// Where it ran beside PostgreSQL. Where it ran alone, it is `server`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mongodb: Option<ServerInfo>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -50,6 +50,7 @@ pub struct Effect {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Footing {
     pub latency_us: f64,
+    /// On MongoDB, keys and documents examined.
     pub buffers: f64,
     pub wal_bytes: f64,
     pub hot_share: Option<f64>,

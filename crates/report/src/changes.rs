@@ -180,7 +180,7 @@ fn side_by_side<'a, 'p>(changes: &'p Changes<'a>) -> Table<(&'p Pair<'a>, [Optio
     named(rows.collect())
         .figures("Median, ms", |(_, sides)| both(sides, &|side| Some(ms(side.p50_us))))
         .figures("New ÷ old", |(_, [old, new])| Some(times(new.as_ref()?.p50_us / old.as_ref()?.p50_us)))
-        .figures("Buffers", |(_, sides)| both(sides, &|side| Some(count(side.buffers))))
+        .figures("Buffers", |(_, sides)| both(sides, &|side| side.work().map(count)))
         .figures("WAL, bytes", |(_, sides)| both(sides, &|side| side.wal_bytes.map(count)))
         .figures("Indexes used", |(_, sides)| both(sides, &|side| Some(side.indexes_used.len().to_string())))
 }

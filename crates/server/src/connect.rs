@@ -12,8 +12,8 @@ use crate::{OLDEST_MAJOR, Options, ServerError, settings};
 pub(crate) const SUPERUSER: &str = "postgres";
 pub(crate) const PORT: u16 = 5432;
 
-const START_LIMIT: Duration = Duration::from_secs(120);
-const RETRY_PAUSE: Duration = Duration::from_millis(20);
+pub(crate) const START_LIMIT: Duration = Duration::from_secs(120);
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(20);
 /// The SQLSTATE of a server that is still starting.
 const CANNOT_CONNECT_NOW: &str = "57P03";
 

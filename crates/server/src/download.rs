@@ -1,4 +1,4 @@
-//! Downloading PostgreSQL from conda-forge, once, into the user's cache.
+//! Downloading PostgreSQL or MongoDB from conda-forge, once, into the user's cache.
 
 use std::error::Error;
 use std::fs::{self, File, Permissions, TryLockError};
@@ -28,14 +28,37 @@ const COMPLETE: &str = ".complete";
 /// The HTTP client has no time limit of its own.
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(20 * 60);
 
+/// The newest release of one major version.
+#[derive(Clone, Copy)]
+struct Package {
+    title: &'static str,
+    major: u32,
+}
+
+const MONGODB: Package = Package { title: "MongoDB", major: 8 };
+
+impl Package {
+    fn name(self) -> String {
+        self.title.to_lowercase()
+    }
+}
+
+pub(crate) async fn downloaded_mongod(options: &Options) -> Result<PathBuf, ServerError> {
+    match cached_prefix(MONGODB, &Account::Current, options).await {
+        Ok(prefix) => Ok(prefix.join("bin/mongod")),
+        Err(error) => Err(ServerError::MongodDownload { reason: with_causes(&*error) }),
+    }
+}
+
 pub(crate) async fn downloaded(
     major: u32,
     account: &Account,
     options: &Options,
 ) -> Result<Binaries, ServerError> {
     let failed = |reason| ServerError::Download { major, reason };
-    let prefix =
-        cached_prefix(major, account, options).await.map_err(|error| failed(with_causes(&*error)))?;
+    let prefix = cached_prefix(Package { title: "PostgreSQL", major }, account, options)
+        .await
+        .map_err(|error| failed(with_causes(&*error)))?;
     match Binaries::inspect(&prefix.join("bin"), account).await {
         Ok(binaries) => Ok(Binaries { is_downloaded: true, ..binaries }),
         Err(reason) => {
@@ -44,13 +67,13 @@ pub(crate) async fn downloaded(
     }
 }
 
-async fn cached_prefix(major: u32, account: &Account, options: &Options) -> Result<PathBuf, Failure> {
-    let prefix = cache_dir(account)?.join(format!("postgresql-{major}"));
+async fn cached_prefix(package: Package, account: &Account, options: &Options) -> Result<PathBuf, Failure> {
+    let prefix = cache_dir(account)?.join(format!("{}-{}", package.name(), package.major));
     let is_complete = || prefix.join(COMPLETE).exists();
     if is_complete() {
         return Ok(prefix);
     }
-    options.announce(&format!("downloading PostgreSQL {major}"));
+    options.announce(&format!("downloading {} {}", package.title, package.major));
     let _lock = lock(&prefix.with_extension("lock")).await?;
     if is_complete() {
         return Ok(prefix);
@@ -60,7 +83,7 @@ async fn cached_prefix(major: u32, account: &Account, options: &Options) -> Resu
     for interrupted in [&prefix, &scratch].into_iter().filter(|dir| dir.exists()) {
         fs::remove_dir_all(interrupted)?;
     }
-    let installed = tokio::time::timeout(DOWNLOAD_LIMIT, install(major, &prefix, &scratch)).await;
+    let installed = tokio::time::timeout(DOWNLOAD_LIMIT, install(package, &prefix, &scratch)).await;
     // Only space is lost if this fails.
     let _ = fs::remove_dir_all(&scratch);
     installed.map_err(|_| format!("it took more than {} minutes", DOWNLOAD_LIMIT.as_secs() / 60))??;
@@ -104,19 +127,19 @@ async fn lock(path: &Path) -> io::Result<File> {
 }
 
 /// The installer checks each package against the checksum in the channel's index.
-async fn install(major: u32, prefix: &Path, scratch: &Path) -> Result<(), Failure> {
+async fn install(package: Package, prefix: &Path, scratch: &Path) -> Result<(), Failure> {
     choose_tls_provider();
-    let packages = resolve(major, scratch).await?;
+    let packages = resolve(package, scratch).await?;
     let installer = Installer::new().with_package_cache(PackageCache::new(scratch.join("packages")));
     installer.with_execute_link_scripts(false).install(prefix, packages).await?;
     Ok(())
 }
 
-/// The newest release of `major` for this machine, and the libraries it needs.
-async fn resolve(major: u32, scratch: &Path) -> Result<Vec<RepoDataRecord>, Failure> {
+/// The package for this machine, and the libraries it needs.
+async fn resolve(package: Package, scratch: &Path) -> Result<Vec<RepoDataRecord>, Failure> {
     let platform = Subdir::current().ok_or("there are no packages for this platform")?;
     let channel = Channel::from_str(CHANNEL, &ChannelConfig::default_with_root_dir(scratch.into()))?;
-    let wanted: MatchSpec = format!("postgresql {major}.*").parse()?;
+    let wanted: MatchSpec = format!("{} {}.*", package.name(), package.major).parse()?;
     let gateway = Gateway::builder().with_cache_dir(scratch.join("index")).finish();
     let query = gateway.query([channel], [platform, Subdir::NoArch], [wanted.clone()]);
     let available = query.recursive(true).execute().await?;

@@ -52,6 +52,15 @@ pub enum ServerError {
     )]
     Download { major: u32, reason: String },
 
+    #[error("the directory given to --mongodb holds no `mongod`; give a server's URL to --mongodb-url")]
+    NoMongod,
+
+    #[error(
+        "there is no mongod on PATH, and downloading one failed: {reason}; try again, install it, or use \
+         --mongodb-url"
+    )]
+    MongodDownload { reason: String },
+
     #[error(
         "cannot use Docker: {reason}; start an engine on this machine (DOCKER_HOST can name its socket), \
          or leave out --docker"
@@ -103,6 +112,7 @@ impl ServerError {
             Self::UnknownMajor { .. }
                 | Self::BadBinDir { .. }
                 | Self::UrlAsBinDir
+                | Self::NoMongod
                 | Self::BadUrl { .. }
                 | Self::BadTlsFile { .. }
                 | Self::BadSetting { .. }

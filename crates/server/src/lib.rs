@@ -1,4 +1,4 @@
-//! Getting a PostgreSQL server and getting rid of it.
+//! Getting a PostgreSQL or MongoDB server and getting rid of it.
 //!
 //! [`Server::start`] turns a [`Source`] into something to connect to: a throwaway cluster from
 //! installed or downloaded binaries, a throwaway container, or the user's own server. This crate
@@ -20,6 +20,7 @@ mod settings;
 mod source;
 mod third_party;
 
+pub use cluster::Mongod;
 pub use cluster::remove_abandoned_clusters;
 pub use error::ServerError;
 pub use options::{OnProgress, Options};

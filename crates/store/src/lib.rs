@@ -1,6 +1,7 @@
 //! What the harness asks of a database. One [`Store`] is one layout with its data loaded.
 
 mod arena;
+mod hosts;
 mod tunable;
 
 use std::sync::Arc;
@@ -9,9 +10,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use persistbench_model::eval::Row;
 use persistbench_model::{Arguments, Dataset, InputError, Operation, Value};
-use persistbench_record::{Coupling, LayoutKey, LayoutRecord, Statement};
+use persistbench_record::{Coupling, Examined, LayoutKey, LayoutRecord, Statement};
 
 pub use crate::arena::*;
+pub use crate::hosts::Hosts;
 pub use crate::tunable::*;
 
 /// What one statement of an operation may take, unless the user says otherwise.
@@ -216,4 +218,13 @@ pub struct Counters {
     pub hot_updates: u64,
     pub wal_bytes: u64,
     pub commit: Duration,
+    /// From MongoDB, which has this and neither buffers, HOT updates nor a commit of its own.
+    pub examined: Option<Examined>,
+}
+
+impl Counters {
+    /// Buffers, or keys and documents: a measure of work that noise cannot move.
+    pub fn work(&self) -> u64 {
+        self.examined.map_or(self.buffers, |examined| examined.total() as u64)
+    }
 }

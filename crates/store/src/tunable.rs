@@ -1,7 +1,7 @@
 //! What the search for indexes asks of a scratch copy of a layout.
 
 use async_trait::async_trait;
-use persistbench_model::Operation;
+use persistbench_model::{Operation, Parameter, Query, SortKey};
 
 use crate::{Prepared, Result, Store};
 
@@ -44,6 +44,19 @@ pub struct Predicate {
     pub text: String,
     /// Why none can.
     pub obstacle: Option<String>,
+}
+
+impl Predicate {
+    /// A query's order, if it has one.
+    pub fn order(query: &Query, parameters: &[Parameter]) -> Option<Predicate> {
+        let spelled =
+            |key: &SortKey| key.expr.spelled(parameters) + if key.descending { " desc" } else { "" };
+        let keys: Vec<_> = query.order.iter().map(spelled).collect();
+        (!keys.is_empty()).then(|| Predicate {
+            text: format!("order by {}", keys.join(", ")),
+            obstacle: query.group_by.is_some().then(|| "groups are sorted after they are made".into()),
+        })
+    }
 }
 
 #[async_trait(?Send)]

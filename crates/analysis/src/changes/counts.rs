@@ -36,7 +36,7 @@ impl Count {
     /// `None` for the WAL of a query.
     fn mean(self, measurement: &Measurement) -> Option<f64> {
         match self {
-            Count::Buffers => Some(measurement.buffers),
+            Count::Buffers => measurement.work(),
             Count::Wal => measurement.wal_bytes,
         }
     }

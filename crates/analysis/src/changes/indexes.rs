@@ -19,7 +19,7 @@ pub(super) fn lost<'a>(old: Side<'_, 'a>, new: Side<'_, 'a>) -> Vec<&'a str> {
     let more_rows = rows_scanned(is) - rows_scanned(was);
     let pays = if full_scans(is) > full_scans(was) {
         // Where a scan touches about as many pages as the probes did, the planner may rightly take either.
-        dropped || (more_rows > SMALL_SCAN_ROWS && is.buffers > 1.5 * was.buffers)
+        dropped || (more_rows > SMALL_SCAN_ROWS && work(is) > 1.5 * work(was))
     } else {
         // It may walk all of another index instead.
         is.indexes_used.is_empty() || more_rows > SMALL_SCAN_ROWS.max(4.0 * rows_scanned(was))
@@ -30,7 +30,11 @@ pub(super) fn lost<'a>(old: Side<'_, 'a>, new: Side<'_, 'a>) -> Vec<&'a str> {
 /// Whether the new plan gave up a full scan, and saves more rows by it than it adds pages.
 pub(super) fn replaced_a_scan(old: Side, new: Side) -> bool {
     let (was, is) = (old.measurement, new.measurement);
-    full_scans(is) < full_scans(was) && rows_scanned(was) - rows_scanned(is) > is.buffers - was.buffers
+    full_scans(is) < full_scans(was) && rows_scanned(was) - rows_scanned(is) > work(is) - work(was)
+}
+
+fn work(measurement: &Measurement) -> f64 {
+    measurement.work().unwrap_or(0.0)
 }
 
 /// The forms of a layout have the same keys, behind different prefixes.

@@ -36,6 +36,7 @@ pub fn run(rates: &[(&str, f64)], timings: &Timings) -> Run {
             cores: 1,
             memory_bytes: 0,
             optimised_build: true,
+            mongodb: None,
             server: ServerInfo {
                 version: String::new(),
                 origin: String::new(),
@@ -77,12 +78,14 @@ pub fn add_trial(run: &mut Run, kind: TrialKind, aggregates: u64, timings: &Timi
         owners: vec![],
         rows: aggregates,
         heap_bytes: aggregates * BYTES_PER_AGGREGATE,
+        uncompressed_bytes: None,
         toast_bytes: 0,
         indexes: vec![],
         documents: None,
     };
     let layout = |(name, _): &(&str, _)| LayoutRecord {
         key: key(name),
+        engine: Default::default(),
         description: String::new(),
         ddl: vec![],
         tables: vec![table.clone()],

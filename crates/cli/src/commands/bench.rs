@@ -9,55 +9,68 @@ use itertools::Itertools;
 use persistbench_harness::{Bench, Effort, Observations, REWRITTEN_SHARE, describe_operation};
 use persistbench_model::{Dataset, Operation, Scenario, Sizing};
 use persistbench_postgres::PgHost;
-use persistbench_record::{FORMAT, Method, Outcome, Run, TrialKind};
+use persistbench_record::{Environment, FORMAT, Method, Outcome, Run, TrialKind};
 use persistbench_server::Source;
+use persistbench_store::Hosts;
 
 use super::repeat::Repeat;
 use crate::failure::{Failure, Result};
 use crate::output::{Folder, note};
 use crate::session::{self, Request, Session};
-use crate::{args, builtin, environment};
+use crate::{args, builtin, environment, mongodb};
 
 const QUICK_AGGREGATES: u64 = 10_000;
 
 pub fn run(args: args::Bench) -> Result {
     let (started, started_at) = (Instant::now(), Utc::now());
     let scenario = builtin::open(&args.scenario)?;
-    let mappings = super::mappings(
-        &scenario,
-        &args.layouts.names,
-        if args.untuned { super::Forms::Untuned } else { super::Forms::Both },
-    )?;
+    let forms = if args.untuned { super::Forms::Untuned } else { super::Forms::Both };
+    let mappings = super::mappings(&scenario, &args.layouts.names, forms)?;
+    let mongodb = args.mongodb.source(&args.layouts.names)?;
     let operations = operations(&scenario, &args)?;
     let trials = trials(&scenario, &args)?;
     let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
 
+    let layouts = mappings.len().max(2 * usize::from(mongodb.is_some()));
     let data_bytes =
-        trials.iter().map(|(_, dataset)| super::stored_bytes(dataset, mappings.len())).max().unwrap_or(0);
+        trials.iter().map(|(_, dataset)| super::stored_bytes(dataset, layouts)).max().unwrap_or(0);
     let named = !args.layouts.names.is_empty();
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
     let finished = Arc::new(Mutex::new(None));
     let kept = finished.clone();
-    let outcome = session::run(
+    let outcome = session::run_with(
         &Request { server: &args.server, data_bytes, keep_schema: None },
+        mongodb.as_ref(),
         async move |session: &Session| {
-            let host = PgHost::new(&session.database, mappings, named, session.progress.clone());
+            let (mut host, mut servers) = (Hosts(vec![]), vec![]);
+            if !mappings.is_empty() {
+                host.0.push(Box::new(PgHost::new(
+                    &session.database,
+                    mappings,
+                    named,
+                    session.progress.clone(),
+                )));
+                servers.push(session.database.info(session.origin.clone()).await?);
+            }
+            if let Some(mongodb) = &session.mongodb {
+                host.0.push(mongodb.host(forms, session.progress.clone()));
+                servers.push(mongodb.info().await?);
+            }
             let bench = Bench {
                 host: &host,
                 operations: operations.iter().collect(),
                 effort,
                 progress: &*session.progress,
             };
-            let server = session.database.info(session.origin.clone()).await?;
             let keep = |observations: &Observations| {
                 *kept.lock().unwrap_or_else(PoisonError::into_inner) =
-                    Some((observations.clone(), server.clone()));
+                    Some((observations.clone(), servers.clone()));
             };
-            Ok((bench.run_keeping(trials, &keep).await?, server))
+            Ok((bench.run_keeping(trials, &keep).await?, servers))
         },
     );
     let finished = finished.lock().unwrap_or_else(PoisonError::into_inner).take();
-    let ((observations, server), stopped) = match (outcome, finished) {
+    let ((observations, mut servers), stopped) = match (outcome, finished) {
         (Ok(whole), _) => (whole, None),
         (Err(failure), Some(part)) => (part, Some(failure)),
         (Err(failure), None) => return Err(failure),
@@ -66,7 +79,7 @@ pub fn run(args: args::Bench) -> Result {
     let mut run = Run {
         format: FORMAT,
         scenario: environment::scenario(&scenario),
-        command: command(&args),
+        command: command(&args, mongodb.as_ref()),
         started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         elapsed_s: started.elapsed().as_secs_f64(),
         quick: args.quick,
@@ -76,7 +89,10 @@ pub fn run(args: args::Bench) -> Result {
             rewritten_share: REWRITTEN_SHARE,
             rtt_us: args.rtt.map(|rtt| rtt.as_secs_f64() * 1e6),
         },
-        environment: environment::describe(server),
+        environment: Environment {
+            mongodb: servers.get(1).cloned(),
+            ..environment::describe(servers.remove(0))
+        },
         operations: scenario
             .operations
             .iter()
@@ -87,6 +103,7 @@ pub fn run(args: args::Bench) -> Result {
         results: observations.cells,
         not_tested: not_tested(&scenario, &args),
     };
+    run.not_tested.extend(mongodb.as_ref().map(mongodb::Source::not_tested));
     let verdict = wrong_answers(&mut run, scenario.reads_files());
     let saved = folder.save(&run);
     match stopped {
@@ -181,7 +198,7 @@ fn wrong_answers(run: &mut Run, private: bool) -> Result {
     if described.is_empty() { Ok(()) } else { Err(Failure::Finding(described.join("\n"))) }
 }
 
-fn command(args: &args::Bench) -> String {
+fn command(args: &args::Bench, mongodb: Option<&mongodb::Source>) -> String {
     Repeat::new("bench", &args.scenario)
         .switch("quick", args.quick)
         .switch("untuned", args.untuned)
@@ -191,5 +208,6 @@ fn command(args: &args::Bench) -> String {
         .flag("rtt", args.rtt.map(|rtt| format!("{}us", rtt.as_micros())))
         .flag("stretch", args.stretch)
         .flag("age", args.age)
+        .switch(mongodb.map_or("", mongodb::Source::flag), mongodb.is_some())
         .on(&args.server)
 }

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use persistbench_model::{Dataset, Sizing};
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::session::{self, Request, Session};
-use crate::{args, builtin};
+use crate::{args, builtin, mongodb};
 
 pub fn run(args: args::Load) -> Result {
+    if args.layouts.names.iter().any(|name| mongodb::is_layout(name)) {
+        return Err(Failure::BadInput("`load` fills a PostgreSQL schema, and has no mongodb layout".into()));
+    }
     let dataset = Arc::new(Dataset::new(
         builtin::open(&args.scenario)?,
         args.rows.map_or(Sizing::AsWritten, Sizing::Total),

@@ -22,6 +22,7 @@ use itertools::Itertools;
 use persistbench_harness::Effort;
 use persistbench_model::{Dataset, Scenario, suggest};
 use persistbench_postgres::{Layout, Mapping, PgHost, PgStore};
+use persistbench_store::Host;
 
 use crate::failure::{Failure, Result};
 use crate::session::Session;
@@ -45,13 +46,14 @@ fn find<T>(
 
 /// Which forms of the main layouts are wanted. A remedy has only its tuned form.
 #[derive(Clone, Copy, PartialEq)]
-enum Forms {
+pub enum Forms {
     Untuned,
     Tuned,
     Both,
 }
 
-/// With no names, the main layouts, the scenario's hybrids and, if tuned forms are wanted, the remedies and the scenario's own SQL.
+/// Those that are on PostgreSQL. With no names, the main layouts, the scenario's hybrids and, if tuned forms
+/// are wanted, the remedies and the scenario's own SQL.
 fn mappings(scenario: &Scenario, names: &[String], forms: Forms) -> Result<Vec<Mapping>> {
     let model = &scenario.model;
     let main = Layout::main()
@@ -67,7 +69,8 @@ fn mappings(scenario: &Scenario, names: &[String], forms: Forms) -> Result<Vec<M
         .map(|layout| layout.name)
         .chain(scenario.own_sql.iter().map(|own| own_name(&own.layout)))
         .collect_vec();
-    let known = main.iter().map(|layout| layout.name.clone()).chain(extras.clone()).collect_vec();
+    let known = main.iter().map(|layout| layout.name.clone()).chain(extras.clone());
+    let known = known.chain([crate::mongodb::LAYOUT.into()]).collect_vec();
     let mut wanted: Vec<_> =
         names.iter().map(|name| find("layout", name, known.clone(), String::as_str)).try_collect()?;
     if wanted.is_empty() {
@@ -98,9 +101,14 @@ async fn load<'a>(
     mappings: Vec<Mapping>,
 ) -> Result<Vec<PgStore<'a>>> {
     let host = PgHost::new(&session.database, mappings, true, session.progress.clone());
-    let operations = dataset.scenario.operations.iter().collect_vec();
-    persistbench_harness::tune(&host, dataset, &operations, Effort::FULL, &*session.progress).await?;
+    tune(&host, session, dataset).await?;
     Ok(session.database.load(dataset, &host.mappings(), 0.0, session.progress.clone()).await?)
+}
+
+async fn tune(host: &dyn Host, session: &Session, dataset: &Dataset) -> Result {
+    let operations = dataset.scenario.operations.iter().collect_vec();
+    persistbench_harness::tune(host, dataset, &operations, Effort::FULL, &*session.progress).await?;
+    Ok(())
 }
 
 /// With its indexes, a layout seldom comes to more than half as much again as the same data in JSON.

@@ -16,11 +16,10 @@ pub fn run(args: args::Query) -> Result {
     let scenario = builtin::open(&args.scenario)?;
     let queries = scenario.operations.iter().filter_map(|operation| Some((operation, operation.as_query()?)));
     let (operation, query) = super::find("query", &args.query, queries, |(operation, _)| &operation.name)?;
-    let mappings = super::mappings(
-        &scenario,
-        &[args.layout],
-        if args.tuned { super::Forms::Tuned } else { super::Forms::Untuned },
-    )?;
+    let (layout, forms) =
+        ([args.layout], if args.tuned { super::Forms::Tuned } else { super::Forms::Untuned });
+    let mappings = super::mappings(&scenario, &layout, forms)?;
+    let mongodb = args.mongodb.source(&layout)?.filter(|_| mappings.is_empty());
     let dataset =
         Arc::new(Dataset::new(scenario.clone(), args.rows.map_or(Sizing::AsWritten, Sizing::Total))?);
     let arguments = arguments(&dataset, operation, &args.params)?;
@@ -31,10 +30,16 @@ pub fn run(args: args::Query) -> Result {
         keep_schema: None,
     };
     let asked = operation.clone();
-    let mut rows = session::run(&request, async move |session: &Session| {
-        let stores = super::load(session, &dataset, mappings).await?;
-        let prepared = stores[0].prepare(&asked)?;
-        Ok(prepared.execute(&Request::query(&arguments)).await?.rows)
+    let mut rows = session::run_with(&request, mongodb.as_ref(), async move |session: &Session| {
+        let ask = async |store: &dyn Store| {
+            Ok(store.prepare(&asked)?.execute(&Request::query(&arguments)).await?.rows)
+        };
+        let Some(mongodb) = &session.mongodb else {
+            return ask(&super::load(session, &dataset, mappings).await?[0]).await;
+        };
+        let host = mongodb.host(forms, session.progress.clone());
+        super::tune(&*host, session, &dataset).await?;
+        ask(&*host.load(&dataset, 0.0).await?[0]).await
     })?;
     // So that two layouts' output can be compared with `diff`.
     if query.order.is_empty() {

@@ -2,10 +2,11 @@
 
 use std::io::{BufWriter, Write};
 
+use persistbench_model::Operation;
 use persistbench_postgres::statements;
 
 use crate::failure::Result;
-use crate::{args, builtin};
+use crate::{args, builtin, mongodb};
 
 pub fn run(args: &args::Sql) -> Result {
     let scenario = builtin::open(&args.scenario)?;
@@ -14,12 +15,17 @@ pub fn run(args: &args::Sql) -> Result {
         writeln!(out, "-- Layout {}\n", mapping.layout().name)?;
         mapping.ddl().iter().try_for_each(|statement| writeln!(out, "{statement};"))?;
         for operation in &scenario.operations {
-            // A line break would end the comment.
-            let heading =
-                format!("{}: {}", operation.name, operation.definition).replace(char::is_control, " ");
-            write!(out, "\n-- {heading}\n{}", statements(&scenario.model, &mapping, operation))?;
+            write!(out, "\n-- {}\n{}", heading(operation), statements(&scenario.model, &mapping, operation))?;
         }
         writeln!(out)?;
     }
+    if args.layouts.names.iter().any(|name| mongodb::is_layout(name)) {
+        mongodb::print_commands(&mut out, &scenario)?;
+    }
     Ok(out.flush()?)
+}
+
+/// For a comment, which a line break would end.
+pub fn heading(operation: &Operation) -> String {
+    format!("{}: {}", operation.name, operation.definition).replace(char::is_control, " ")
 }

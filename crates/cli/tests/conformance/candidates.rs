@@ -6,7 +6,7 @@ use itertools::Itertools;
 use persistbench_harness::{Referee, Survey};
 use persistbench_model::{Dataset, Sizing};
 use persistbench_postgres::{Layout, PgHost};
-use persistbench_store::{AggregateKey, Candidate, Host, SpellingId, Store, TrialCost, Tunable};
+use persistbench_store::{AggregateKey, Candidate, Host, SpellingId, Store, StoreError, TrialCost, Tunable};
 
 use crate::support::{Fixture, database};
 use crate::{check, survey};
@@ -43,13 +43,17 @@ async fn reset_versions(store: &dyn Store, keys: &[AggregateKey]) {
     store.put(&stored.iter().map(|(key, value)| (key, Some(value))).collect_vec()).await.unwrap();
 }
 
-/// Builds every candidate of every operation, and makes some writes, so that anything derived from the
-/// data could go stale. Then checks each operation in each spelling. Gives the number of candidates.
 pub async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
     let fixture = Fixture::sized(scenario, data, Sizing::AtMost(60));
     let layouts = crate::layouts(&fixture).iter().map(Layout::tuned).chain(Layout::remedies()).collect_vec();
     let database = database().await;
     let host = PgHost::new(&database, fixture.mappings(&layouts), true, Arc::new(()));
+    conform_candidates(&host, fixture, context).await
+}
+
+/// Builds every candidate of every operation, and makes some writes, so that anything derived from the
+/// data could go stale. Then checks each operation in each spelling. Gives the number of candidates.
+pub async fn conform_candidates(host: &dyn Host, fixture: Fixture, context: &str) -> usize {
     let mut scratches = Vec::new();
     for trials in [TrialCost::High, TrialCost::Low] {
         scratches.extend(host.rehearse(trials, &fixture.dataset, 0.0).await.unwrap());
@@ -81,10 +85,15 @@ pub async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
                 operation,
                 candidates[index].last().map_or(SpellingId::default(), |candidate| candidate.spelling),
             );
-            Referee { dataset: &dataset, operation, store: scratch.store(), prepared: &*prepared }
-                .apply(case)
-                .await
-                .unwrap();
+            let referee =
+                Referee { dataset: &dataset, operation, store: scratch.store(), prepared: &*prepared };
+            match referee.apply(case).await {
+                Err(StoreError::Unsupported(_)) => {
+                    let after = case.touched.iter().map(|touched| (&touched.key, touched.after.as_ref()));
+                    scratch.store().put(&after.collect_vec()).await.unwrap()
+                }
+                applied => drop(applied.unwrap()),
+            }
             reset_versions(
                 scratch.store(),
                 &case.touched.iter().map(|touched| touched.key.clone()).collect_vec(),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use persistbench_model::{Arguments, json};
-
-use persistbench_store::{Request, Store};
+use persistbench_postgres::PgHost;
+use persistbench_store::{Host, Hosts, Request};
 
 use crate::candidates::conform_tuned;
 use crate::conform;
@@ -23,9 +23,17 @@ async fn expect(model: &str, data: &[&str], queries: &[(&str, &[&str])]) {
     conform(&fixture, &scenario).await;
     conform_tuned(&scenario, &data.join("\n"), &scenario).await;
     let (dataset, database) = (&fixture.dataset, database().await);
-    for store in
-        database.load(dataset, &fixture.mappings(&crate::layouts(&fixture)), 0.0, Arc::new(())).await.unwrap()
-    {
+    let hosts = Hosts(vec![Box::new(PgHost::new(
+        &database,
+        fixture.mappings(&crate::layouts(&fixture)),
+        true,
+        Arc::new(()),
+    ))]);
+    #[cfg(feature = "mongodb")]
+    let mongodb = crate::mongodb::database().await;
+    #[cfg(feature = "mongodb")]
+    let hosts = Hosts(vec![Box::new(hosts), Box::new(crate::mongodb::untuned(&mongodb))]);
+    for store in hosts.load(dataset, 0.0).await.unwrap() {
         for (operation, (_, expected)) in dataset.scenario.operations.iter().zip(queries) {
             let (query, arguments) =
                 (operation.as_query().unwrap(), Arguments { values: vec![], now: dataset.scenario.now });

@@ -5,6 +5,8 @@
 mod broken;
 mod candidates;
 mod cases;
+#[cfg(feature = "mongodb")]
+mod mongodb;
 mod plans;
 mod properties;
 mod random;
@@ -36,8 +38,9 @@ fn layouts(fixture: &Fixture) -> Vec<Layout> {
         .collect()
 }
 
-/// Plays every case, and panics with the SQL unless each outcome is the evaluator's.
-async fn check(referee: Referee<'_>, cases: &Cases, bystanders: &[Stored], context: &str) {
+/// Plays every case, and panics with the SQL unless each outcome is the evaluator's. Gives whether
+/// the store supports the operation.
+async fn check(referee: Referee<'_>, cases: &Cases, bystanders: &[Stored], context: &str) -> bool {
     let played = async {
         for case in cases.iter() {
             referee.time(&[case]).await?;
@@ -48,8 +51,9 @@ async fn check(referee: Referee<'_>, cases: &Cases, bystanders: &[Stored], conte
         Ok(())
     };
     let why = match played.await {
+        Ok(()) => return true,
         // A server without ICU cannot lower text.
-        Ok(()) | Err(Stop::Store(StoreError::Unsupported(_))) => return,
+        Err(Stop::Store(StoreError::Unsupported(_))) => return false,
         Err(Stop::Wrong(mismatch)) => mismatch.to_string(),
         Err(Stop::Store(error)) => error.to_string(),
     };

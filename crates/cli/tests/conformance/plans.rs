@@ -76,10 +76,10 @@ impl Results {
             self.attempts()
         );
         assert!(
-            tuned.buffers <= share * untuned.buffers,
+            tuned.buffers.unwrap() <= share * untuned.buffers.unwrap(),
             "{} against {} buffers\n{}",
-            tuned.buffers,
-            untuned.buffers,
+            tuned.buffers.unwrap(),
+            untuned.buffers.unwrap(),
             plan.text
         );
         let ddl = &self.0.trials[0]
@@ -136,7 +136,7 @@ async fn a_date_range_in_a_document_gets_an_index_on_sortable_text_or_a_promoted
     let promoted = results.cell("q", "document-promoted", true);
     assert!(
         !promoted.statements[0].sql.contains("->")
-            && promoted.buffers < 0.15 * results.cell("q", "document", false).buffers
+            && promoted.buffers.unwrap() < 0.15 * results.cell("q", "document", false).buffers.unwrap()
     );
 
     let side_table =
@@ -286,7 +286,7 @@ async fn each_reading_of_an_out_of_line_document_costs_about_three_more_buffers(
         "{}",
         per_row("stars_of_medium", "document")
     );
-    let buffers = |operation| results.cell(operation, "document", false).buffers;
+    let buffers = |operation| results.cell(operation, "document", false).buffers.unwrap();
     assert!(buffers("stars_of_medium") > 4.0 * buffers("stars_of_small"));
 }
 

@@ -4,7 +4,7 @@ use crate::candidates::conform_tuned;
 use crate::support::Fixture;
 use crate::{EXECUTIONS, conform, random};
 
-fn seeds(default: &str) -> std::ops::Range<u64> {
+pub fn seeds(default: &str) -> std::ops::Range<u64> {
     let seeds = std::env::var("PERSISTBENCH_TEST_SEEDS").unwrap_or(default.into());
     let (first, end) = seeds.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()

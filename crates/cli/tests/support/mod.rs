@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use persistbench_model::{Dataset, Scenario, Sizing};
 use persistbench_postgres::{Database, Layout, Mapping, Workspace};
-use persistbench_server::{Options, Server, Source};
+use persistbench_server::{Mongod, Options, Server, ServerError, Source};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions};
 
@@ -17,17 +17,23 @@ pub fn source() -> Source {
 }
 
 /// It ends with the process.
-pub static SERVER: LazyLock<Server> = LazyLock::new(|| {
+pub static SERVER: LazyLock<Server> =
+    LazyLock::new(|| started(async |options| Server::start(&source(), options).await));
+
+/// The `mongod` on `PATH`, else a download.
+pub static MONGOD: LazyLock<Mongod> =
+    LazyLock::new(|| started(async |options| Mongod::start(None, options).await));
+
+/// On a thread of its own, since the caller's may be inside a runtime.
+fn started<T: Send + 'static>(
+    start: impl AsyncFnOnce(&Options) -> Result<T, ServerError> + Send + 'static,
+) -> T {
     let start = || {
         let options = Options { data_bytes: 256 << 20, ..Options::default() };
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .unwrap()
-            .block_on(Server::start(&source(), &options))
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(start(&options))
     };
     std::thread::spawn(start).join().unwrap().unwrap()
-});
+}
 
 pub async fn database() -> Database {
     database_on(&SERVER).await

@@ -111,7 +111,7 @@ pub(crate) async fn confirm(
             kept.indexes.retain(|name| *name != index);
             let ddl = kept
                 .ddl
-                .extract_if(.., |statement| statement.split_whitespace().nth(2) == Some(&index))
+                .extract_if(.., |statement| statement.split([' ', '\n', '"']).contains(&index.as_str()))
                 .collect();
             dropped = Some(Attempt {
                 ddl,

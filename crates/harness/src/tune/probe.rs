@@ -45,7 +45,7 @@ impl Probe {
             .map(|column| column.iter().sum::<f64>());
         Footing {
             latency_us: centre(&self.times_us[..cases]),
-            buffers: centre(&column(|counts| counts.buffers)),
+            buffers: centre(&column(Counters::work)),
             wal_bytes: centre(&column(|counts| counts.wal_bytes)),
             hot_share: (updates > 0.0).then(|| hot / updates),
         }
@@ -142,8 +142,8 @@ impl Prober<'_> {
         }
 
         // The first case, to compare rows by; and the extremes, whose plans may use other indexes.
-        let extremes = hand.iter().zip(&counts).minmax_by_key(|(_, counts)| counts.buffers).into_option();
-        let extremes = extremes.filter(|((_, least), (_, most))| most.buffers > 4 * (least.buffers + 10));
+        let extremes = hand.iter().zip(&counts).minmax_by_key(|(_, counts)| counts.work()).into_option();
+        let extremes = extremes.filter(|((_, least), (_, most))| most.work() > 4 * (least.work() + 10));
         let explained =
             hand[..1].iter().chain(extremes.into_iter().flat_map(|((least, _), (most, _))| [least, most]));
         let (mut indexes, mut rows) = (Vec::new(), None);

@@ -64,6 +64,7 @@ impl Counting {
         let commit = started.elapsed().saturating_sub(2 * round_trip);
         let grown = |index: usize| (counts[index] - self.counts[index]) as u64;
         Ok(Counters {
+            examined: None,
             buffers: grown(0),
             buffers_hit: grown(1),
             toast_buffers: grown(2),

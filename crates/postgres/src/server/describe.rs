@@ -58,6 +58,7 @@ async fn catalogued(
         owners: vec![],
         rows: rows as u64,
         heap_bytes: heap as u64,
+        uncompressed_bytes: None,
         toast_bytes: toast as u64,
         indexes: indexes.into_iter().map(|(name, bytes)| IndexSize { name, bytes: bytes as u64 }).collect(),
         documents: None,

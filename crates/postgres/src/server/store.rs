@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use persistbench_model::{Arguments, Operation, Scenario, Value};
-use persistbench_record::{LayoutKey, LayoutRecord};
+use persistbench_record::{Engine, LayoutKey, LayoutRecord};
 use persistbench_store::{AggregateKey, Execution, Prepared, Result, Store, Stored};
 use sqlx::PgConnection;
 
@@ -186,6 +186,7 @@ impl Store for PgStore<'_> {
         }
         Ok(LayoutRecord {
             key: self.key(),
+            engine: Engine::Postgresql,
             description: self.mapping.layout.description.clone(),
             ddl: self.mapping.ddl_with(&self.built.borrow()),
             tables,

@@ -121,10 +121,11 @@ fn environment(judged: &Judged) -> Vec<String> {
     let mut facts = machine(&run.environment, &run.started_at, run.elapsed_s);
     let cells =
         judged.operations.iter().flat_map(|scored| scored.scores.iter().map(move |score| (scored, score)));
-    let coldest = (cells.filter(|(_, score)| score.measurement.buffers > 0.0))
-        .min_by(|a, b| a.1.measurement.cache_hit_share.total_cmp(&b.1.measurement.cache_hit_share));
-    facts.extend(coldest.map(|(scored, score)| {
-        let (size, share) = (bytes(server.cache_bytes as f64), score.measurement.cache_hit_share);
+    let coldest = (cells.filter(|(_, score)| score.measurement.buffers > Some(0.0)))
+        .filter_map(|(scored, score)| Some((scored, score, score.measurement.cache_hit_share?)))
+        .min_by(|a, b| a.2.total_cmp(&b.2));
+    facts.extend(coldest.map(|(scored, score, share)| {
+        let size = bytes(server.cache_bytes as f64);
         if share >= WELL_CACHED {
             format!("The server's cache of {size} served {} of the buffers in the cell where it did worst.", percent(share))
         } else {

@@ -141,7 +141,11 @@ fn budget(check: BudgetCheck) -> String {
 fn write_counters(page: &mut Page, scored: &Scored) {
     let counter = |value: fn(&Measurement) -> f64| move |score: &&Score| count(value(score.measurement));
     let table = by_layout(scored)
-        .figures("Buffers", counter(|measurement| measurement.buffers))
+        .figures("Buffers", |score| score.measurement.buffers.map(count))
+        .figures("Keys examined", |score| score.measurement.examined.map(|examined| count(examined.keys)))
+        .figures("Documents examined", |score| {
+            score.measurement.examined.map(|examined| count(examined.documents))
+        })
         .figures("Rows scanned", counter(|measurement| rows_scanned(measurement).round()))
         .figures("Round trips", counter(|measurement| measurement.round_trips));
     page.table(match scored.operation.kind {

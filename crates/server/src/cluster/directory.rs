@@ -144,8 +144,10 @@ fn suits_a_socket(dir: &Path) -> bool {
 
 /// Clears the clusters whose janitor died with them, as in a power cut, and gives their directories.
 pub fn remove_abandoned_clusters() -> Result<Vec<PathBuf>, ServerError> {
-    let account = Account::choose()?;
-    Ok(parents().iter().flat_map(|parent| remove_abandoned(parent, &account)).collect())
+    // A mongod runs as us, even where PostgreSQL cannot.
+    let accounts = [Account::choose()?, Account::Current];
+    let of = |account| parents().into_iter().flat_map(move |parent| remove_abandoned(&parent, account));
+    Ok(accounts.iter().flat_map(of).collect())
 }
 
 /// Failing is no reason not to start.

@@ -1,6 +1,7 @@
 //! A throwaway cluster: PostgreSQL's own binaries, run in a private temporary directory.
 
 mod directory;
+mod mongod;
 mod supervisor;
 
 use std::path::Path;
@@ -10,6 +11,7 @@ use sysinfo::System;
 
 use self::directory::Directory;
 pub use self::directory::remove_abandoned_clusters;
+pub use self::mongod::Mongod;
 use self::supervisor::Supervisor;
 use crate::account::Account;
 use crate::binaries::Binaries;
@@ -46,13 +48,7 @@ impl Cluster {
     }
 
     pub fn origin(&self) -> String {
-        let how = if self.binaries.is_downloaded { "downloaded" } else { "installed" };
-        let caveat = if self.directory.is_in_memory() {
-            ", with its files in memory, where commits cost less than on a disk"
-        } else {
-            ""
-        };
-        format!("a throwaway cluster from {how} binaries, over a Unix socket{caveat}")
+        origin("cluster", self.binaries.is_downloaded, &self.directory)
     }
 
     pub fn ran_out_of_room(&self) -> bool {
@@ -67,6 +63,16 @@ impl Cluster {
         self.supervisor.stop().await;
         self.directory.remove()
     }
+}
+
+fn origin(what: &str, is_downloaded: bool, directory: &Directory) -> String {
+    let how = if is_downloaded { "downloaded" } else { "installed" };
+    let caveat = if directory.is_in_memory() {
+        ", with its files in memory, where commits cost less than on a disk"
+    } else {
+        ""
+    };
+    format!("a throwaway {what} from {how} binaries, over a Unix socket{caveat}")
 }
 
 /// The machine's memory, or our container's share of it.

@@ -35,6 +35,18 @@ impl Supervisor {
         directory: &Directory,
         server_arguments: &[String],
     ) -> io::Result<Self> {
+        let arguments = [&[SUPERUSER.into(), "-p".into(), PORT.to_string()], server_arguments].concat();
+        Self::run(include_str!("supervisor.sh"), account, bin_dir, directory, &arguments)
+    }
+
+    /// `script` is given `binaries`, the directory and that of the socket, and then `arguments`.
+    pub fn run(
+        script: &str,
+        account: &Account,
+        binaries: &Path,
+        directory: &Directory,
+        arguments: &[String],
+    ) -> io::Result<Self> {
         let (janitor_input, output) = io::pipe()?;
         let janitor = Command::new("/bin/sh")
             .args(["-c", JANITOR, "persistbench-janitor"])
@@ -50,11 +62,10 @@ impl Supervisor {
         let shell = account
             .command("/bin/sh")
             // Passed in the environment to keep `ps` readable.
-            .env("SUPERVISOR", include_str!("supervisor.sh"))
+            .env("SUPERVISOR", script)
             .args(["-c", r#"eval "$SUPERVISOR""#, "persistbench-supervisor"])
-            .args([bin_dir, directory.path(), directory.socket_dir()])
-            .args([SUPERUSER, "-p", &PORT.to_string()])
-            .args(server_arguments)
+            .args([binaries, directory.path(), directory.socket_dir()])
+            .args(arguments)
             .stdin(Stdio::piped())
             .stdout(output)
             .stderr(directory.log()?)

@@ -28,6 +28,7 @@ pub fn layout(form: Form, kind: TrialKind, aggregates: u64) -> LayoutRecord {
                 owners: owner.iter().map(|&table| OwnerRecord { table: table.into(), many: true }).collect(),
                 rows,
                 heap_bytes,
+                uncompressed_bytes: None,
                 toast_bytes: documents.map_or(0, |_| heap_bytes / 2),
                 indexes: vec![IndexSize {
                     name: format!("{name}_pkey"),
@@ -76,7 +77,7 @@ pub fn layout(form: Form, kind: TrialKind, aggregates: u64) -> LayoutRecord {
     };
     let index = form.tuned.then(|| "CREATE INDEX tuned ON reservation (id)".to_string());
     let ddl = tables.iter().map(create).chain(index).collect();
-    LayoutRecord { key: form.key(), description: description.into(), ddl, tables }
+    LayoutRecord { key: form.key(), engine: Default::default(), description: description.into(), ddl, tables }
 }
 
 pub fn data() -> DataProfile {

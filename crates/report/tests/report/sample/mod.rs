@@ -167,6 +167,7 @@ fn environment() -> Environment {
         cores: 2,
         memory_bytes: 8 << 30,
         optimised_build: true,
+        mongodb: None,
         server: ServerInfo {
             version: "PostgreSQL 15.18".into(),
             origin: "a throwaway cluster from installed binaries, over a Unix socket".into(),

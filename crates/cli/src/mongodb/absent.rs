@@ -1,0 +1,53 @@
+//! Stands in for `server` in a build without the driver. Neither of its types has a value.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use persistbench_model::Scenario;
+use persistbench_record::ServerInfo;
+use persistbench_server::Options;
+use persistbench_store::{Host, Progress};
+
+use super::{Source, not_built};
+use crate::commands::Forms;
+use crate::failure::Result;
+
+pub enum Server {}
+
+pub enum Connection {}
+
+impl Server {
+    pub async fn start(source: &Source, _: &Options, _: Duration) -> Result<Server> {
+        match source {
+            Source::Throwaway { bin_dir: _unused } => Err(not_built()),
+            Source::Url(_unused) => Err(not_built()),
+        }
+    }
+
+    pub fn connector(&self) -> fn() -> Result<Connection> {
+        match *self {}
+    }
+
+    pub fn leftover(&self) -> String {
+        match *self {}
+    }
+
+    pub async fn stop(self) -> Result {
+        match self {}
+    }
+}
+
+impl Connection {
+    pub fn host(&self, _: Forms, _: Arc<dyn Progress>) -> Box<dyn Host + '_> {
+        match *self {}
+    }
+
+    pub async fn info(&self) -> Result<ServerInfo> {
+        match *self {}
+    }
+}
+
+pub fn print_commands(_: &mut impl Write, _: &Arc<Scenario>) -> Result {
+    Err(not_built())
+}

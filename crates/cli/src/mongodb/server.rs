@@ -1,0 +1,95 @@
+//! A MongoDB server with a database of our own, from its start to its removal.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use persistbench_model::Scenario;
+use persistbench_mongodb::{Address, Database, Form, MongoHost, Workspace};
+use persistbench_record::ServerInfo;
+use persistbench_server::{Mongod, Options};
+use persistbench_store::{Host, Progress};
+
+use super::{LAYOUT, Source};
+use crate::commands::{Forms, sql};
+use crate::failure::Result;
+
+pub struct Server {
+    workspace: Arc<Workspace>,
+    /// `None` for the user's own.
+    throwaway: Option<Mongod>,
+}
+
+pub struct Connection {
+    pub database: Database,
+    origin: String,
+    settings: Vec<(String, String)>,
+}
+
+impl Server {
+    pub async fn start(source: &Source, options: &Options, time_limit: Duration) -> Result<Server> {
+        let (address, throwaway) = match source {
+            Source::Url(url) => (Address::Url(url.clone()), None),
+            Source::Throwaway { bin_dir } => {
+                let mongod = Mongod::start(bin_dir.as_deref(), options).await?;
+                (Address::Socket(mongod.socket()), Some(mongod))
+            }
+        };
+        Ok(Server { workspace: Arc::new(Workspace::open(address, time_limit).await?), throwaway })
+    }
+
+    /// To be called on the thread that will use the connection.
+    pub fn connector(&self) -> impl FnOnce() -> Result<Connection> + use<> {
+        let workspace = self.workspace.clone();
+        let origin = self.throwaway.as_ref().map_or("an existing server".into(), Mongod::origin);
+        let settings = self.throwaway.as_ref().map_or(&[][..], Mongod::settings).to_vec();
+        move || Ok(Connection { database: Database::open(workspace)?, origin, settings })
+    }
+
+    /// What stays if `stop` fails.
+    pub fn leftover(&self) -> String {
+        match self.throwaway {
+            Some(_) => "the throwaway mongod's files".into(),
+            None => format!("the MongoDB database {}", self.workspace.name()),
+        }
+    }
+
+    pub async fn stop(self) -> Result {
+        match self.throwaway {
+            Some(mongod) => Ok(mongod.stop().await?),
+            None => Ok(self.workspace.remove().await?),
+        }
+    }
+}
+
+impl Connection {
+    pub fn host(&self, forms: Forms, progress: Arc<dyn Progress>) -> Box<dyn Host + '_> {
+        let forms = match forms {
+            Forms::Untuned => vec![Form::Untuned],
+            Forms::Tuned => vec![Form::Tuned],
+            Forms::Both => vec![Form::Untuned, Form::Tuned],
+        };
+        Box::new(MongoHost::new(&self.database, forms, progress))
+    }
+
+    pub async fn info(&self) -> Result<ServerInfo> {
+        Ok(self.database.info(self.origin.clone(), &self.settings).await?)
+    }
+}
+
+/// For `sql`, as mongosh spells them.
+pub fn print_commands(out: &mut impl Write, scenario: &Arc<Scenario>) -> Result {
+    writeln!(out, "// Layout {LAYOUT}\n")?;
+    persistbench_mongodb::creation(scenario)
+        .iter()
+        .try_for_each(|statement| writeln!(out, "{statement};"))?;
+    for operation in &scenario.operations {
+        write!(
+            out,
+            "\n// {}\n{}",
+            sql::heading(operation),
+            persistbench_mongodb::statements(scenario, operation)
+        )?;
+    }
+    Ok(writeln!(out)?)
+}

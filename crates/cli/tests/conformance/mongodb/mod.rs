@@ -1,0 +1,102 @@
+//! The suite on MongoDB. A cell there may say "unsupported", so each test also says how many may.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use persistbench_harness::Referee;
+use persistbench_model::Sizing;
+use persistbench_mongodb::{Address, Database, Form, MongoHost, Workspace};
+use persistbench_store::{DEFAULT_TIME_LIMIT, Host};
+
+use crate::candidates::conform_candidates;
+use crate::properties::seeds;
+use crate::support::{Fixture, MONGOD};
+use crate::{check, random, survey};
+
+pub async fn database() -> Database {
+    let workspace = Workspace::open(Address::Socket(MONGOD.socket()), DEFAULT_TIME_LIMIT).await.unwrap();
+    Database::open(Arc::new(workspace)).unwrap()
+}
+
+pub fn untuned(database: &Database) -> MongoHost<'_> {
+    MongoHost::new(database, vec![Form::Untuned], Arc::new(()))
+}
+
+/// Checks every operation, and that its plan can be had. Gives those that are unsupported.
+async fn conform(fixture: &Fixture, context: &str) -> Vec<String> {
+    let (dataset, survey, database) = (&fixture.dataset, survey(&fixture.dataset, context), database().await);
+    let (host, mut unsupported) = (untuned(&database), Vec::new());
+    for store in host.load(dataset, 0.1).await.unwrap() {
+        for (operation, cases) in dataset.scenario.operations.iter().zip(&survey.cases) {
+            let prepared = store.prepare(operation).unwrap();
+            let referee = Referee { dataset, operation, store: &*store, prepared: &*prepared };
+            if !check(referee, cases, &survey.bystanders, context).await {
+                unsupported.push(operation.definition.clone());
+            } else if let Some(case) = cases.iter().next() {
+                let plans = referee.explain(case).await;
+                assert!(
+                    plans.as_ref().is_ok_and(|plans| !plans.is_empty()),
+                    "{plans:?}\n{}",
+                    operation.definition
+                );
+            }
+        }
+    }
+    host.unload().await.unwrap();
+    unsupported
+}
+
+async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
+    let database = database().await;
+    let host = MongoHost::new(&database, vec![Form::Tuned], Arc::new(()));
+    conform_candidates(&host, Fixture::sized(scenario, data, Sizing::AtMost(60)), context).await
+}
+
+async fn check_seeds(part: u64, least_supported: f64) {
+    let (mut unsupported, mut operations) = (Vec::new(), 0);
+    for seed in seeds("0..24").filter(|seed| seed % 2 == part) {
+        let (scenario, data) = random::scenario(seed);
+        let (fixture, model) = (Fixture::new(&scenario, &data), scenario.split("\n[query").next().unwrap());
+        unsupported.extend(conform(&fixture, &format!("seed {seed}\n{model}")).await);
+        operations += fixture.dataset.scenario.operations.len();
+    }
+    let summary =
+        format!("{} of {operations} are unsupported:\n{}", unsupported.len(), unsupported.join("\n"));
+    println!("{summary}");
+    assert!(unsupported.len() as f64 <= (1.0 - least_supported) * operations as f64, "{summary}");
+}
+
+#[tokio::test]
+async fn it_agrees_with_the_evaluator_on_generated_data() {
+    check_seeds(0, 0.95).await;
+}
+
+/// These hold decimals of 35 digits.
+#[tokio::test]
+async fn it_agrees_with_the_evaluator_on_awkward_data_files() {
+    check_seeds(1, 0.85).await;
+}
+
+#[tokio::test]
+async fn every_candidate_of_the_tuner_agrees_with_the_evaluator() {
+    let mut candidates = 0;
+    for seed in seeds("0..8") {
+        let (scenario, data) = random::scenario(seed);
+        let model = scenario.split("\n[query").next().unwrap();
+        candidates += conform_tuned(&scenario, &data, &format!("seed {seed}\n{model}")).await;
+    }
+    assert!(candidates > 50, "only {candidates} candidates");
+}
+
+#[tokio::test]
+async fn every_operation_of_every_fixture_is_supported_and_conforms() {
+    let fixtures = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures")).unwrap();
+    let paths = fixtures.map(|entry| entry.unwrap().path()).collect_vec();
+    assert!(!paths.is_empty());
+    for path in paths {
+        let (scenario, context) = (std::fs::read_to_string(&path).unwrap(), path.display().to_string());
+        let unsupported = conform(&Fixture::sized(&scenario, "", Sizing::AtMost(200)), &context).await;
+        assert_eq!(unsupported, Vec::<String>::new(), "{context}");
+        conform_tuned(&scenario, "", &context).await;
+    }
+}

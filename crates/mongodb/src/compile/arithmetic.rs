@@ -1,0 +1,152 @@
+//! `+ - *` and conversions, on numbers and on times that are counts of microseconds.
+
+use mongodb::bson::{Bson, bson};
+use persistbench_model::time::{DAY, HOUR, MINUTE, SECOND};
+use persistbench_model::{ArithmeticOp, Expr, ExprKind, ScalarType, TimeUnit, Type, Value};
+use persistbench_store::Result;
+
+use super::expression::beside;
+use super::{Compiler, Constant, Site, too_many_digits, unsupported};
+use crate::decimal;
+
+const INT_DIGITS: u32 = 19;
+const DATE: Type = Type::Scalar(ScalarType::Date);
+
+/// How far past a multiple of `unit` it is. `$mod` keeps the sign of a time before 1970.
+fn past(micros: &Bson, unit: i64) -> Bson {
+    bson!({ "$mod": [{ "$add": [{ "$mod": [micros, unit] }, unit] }, unit] })
+}
+
+/// `$divide` would give a float.
+fn divided(multiple: Bson, unit: i64) -> Bson {
+    bson!({ "$toLong": { "$divide": [{ "$toDecimal": multiple }, unit] } })
+}
+
+fn rounded_down(micros: &Bson, unit: i64) -> Bson {
+    bson!({ "$subtract": [micros, past(micros, unit)] })
+}
+
+/// Applies one of the date operators, which work in milliseconds.
+fn as_date(micros: &Bson, change: impl FnOnce(Bson) -> Bson) -> Bson {
+    let date =
+        bson!({ "$toDate": { "$toLong": { "$floor": { "$divide": [{ "$toDecimal": micros }, 1000] } } } });
+    bson!({ "$multiply": [{ "$toLong": change(date) }, 1000_i64] })
+}
+
+pub(super) fn truncated(unit: TimeUnit, micros: &Bson) -> Bson {
+    match unit {
+        TimeUnit::Second => rounded_down(micros, SECOND),
+        TimeUnit::Minute => rounded_down(micros, MINUTE),
+        TimeUnit::Hour => rounded_down(micros, HOUR),
+        TimeUnit::Day => rounded_down(micros, DAY),
+        // 1970 began on a Thursday.
+        TimeUnit::Week => {
+            bson!({ "$subtract": [micros, past(&bson!({ "$add": [micros, 3 * DAY] }), 7 * DAY)] })
+        }
+        _ => as_date(micros, |date| bson!({ "$dateTrunc": { "date": date, "unit": unit.name() } })),
+    }
+}
+
+impl Compiler<'_> {
+    /// At most, before and after the point.
+    fn digits(&self, expr: &Expr, site: &Site) -> Result<(u32, u32)> {
+        Ok(match (&expr.kind, self.constant(expr)?) {
+            (_, Some(Constant::Known(value))) => value.as_decimal().as_ref().map_or((0, 0), decimal::digits),
+            (_, Some(Constant::Named(_))) => (0, 0),
+            _ if expr.ty == Type::INT => (INT_DIGITS, 0),
+            (ExprKind::Path(path), _) => {
+                let slot = site.spot(self.model(), path).field.map(|field| &self.schema[field]);
+                slot.map_or((0, 0), |slot| (slot.whole_digits.get(), slot.scale.get()))
+            }
+            (ExprKind::Arithmetic(op, left, right), _) => {
+                let (left, right) = (self.digits(left, site)?, self.digits(right, site)?);
+                match op {
+                    ArithmeticOp::Multiply => (left.0 + right.0, left.1 + right.1),
+                    _ => (left.0.max(right.0) + 1, left.1.max(right.1)),
+                }
+            }
+            (ExprKind::Across(crossing), _) => self.digits(&crossing.inner, &site.across(crossing))?,
+            (ExprKind::Convert(inner), _) => self.digits(inner, site)?,
+            _ => (INT_DIGITS, 0),
+        })
+    }
+
+    /// Refuses a decimal that MongoDB might round once it has grown by `growth` digits.
+    pub(super) fn check_digits(&self, expr: &Expr, growth: u32, site: &Site) -> Result<()> {
+        if expr.ty != Type::Scalar(ScalarType::Decimal) {
+            return Ok(());
+        }
+        let (whole, scale) = self.digits(expr, site)?;
+        if whole + growth + scale > decimal::DIGITS { too_many_digits() } else { Ok(()) }
+    }
+
+    pub(super) fn calculate(
+        &self,
+        whole: &Expr,
+        op: ArithmeticOp,
+        left: &Expr,
+        right: &Expr,
+        site: &Site,
+    ) -> Result<Bson> {
+        self.check_digits(whole, 0, site)?;
+        let operator = match op {
+            ArithmeticOp::Add => "$add",
+            ArithmeticOp::Subtract => "$subtract",
+            ArithmeticOp::Multiply => "$multiply",
+        };
+        let has_months = |expr: &Expr| {
+            expr.ty == Type::Interval
+                && expr.contains(
+                    &|kind| matches!(kind, ExprKind::Literal(Value::Interval(by)) if by.months != 0),
+                )
+        };
+        if whole.ty == Type::TIMESTAMP && (has_months(left) || has_months(right)) {
+            let (time, interval) = if has_months(left) { (right, left) } else { (left, right) };
+            return self.shift(time, interval, if op == ArithmeticOp::Subtract { -1 } else { 1 }, site);
+        }
+        let operand = |expr: &Expr, other: &Expr| -> Result<Bson> {
+            let value = self.value(&beside(expr, other), site)?;
+            Ok(if whole.ty == DATE && expr.ty == Type::INT {
+                bson!({ "$multiply": [value, DAY] })
+            } else {
+                value
+            })
+        };
+        let result = bson!({ (operator): [operand(left, right)?, operand(right, left)?] });
+        Ok(if (left.ty, right.ty) == (DATE, DATE) { divided(result, DAY) } else { result })
+    }
+
+    /// `$dateAdd` stops at the end of a shorter month, as SQL does.
+    fn shift(&self, time: &Expr, interval: &Expr, sign: i64, site: &Site) -> Result<Bson> {
+        let (months, micros) = match self.constant(interval)? {
+            Some(Constant::Known(Value::Interval(by))) => {
+                ((sign * i64::from(by.months)).into(), (sign * by.micros).into())
+            }
+            Some(Constant::Known(_)) => return Ok(Bson::Null),
+            Some(Constant::Named(name)) => (
+                super::placeholder(format!("monthsOf({name})")),
+                super::placeholder(format!("restOf({name})")),
+            ),
+            None => return unsupported("a number of months that is read from the data has no translation"),
+        };
+        let (months, micros, start): (Bson, Bson, _) = (months, micros, Bson::from("$$start"));
+        let moved = as_date(
+            &start,
+            |date| bson!({ "$dateAdd": { "startDate": date, "unit": "month", "amount": months } }),
+        );
+        Ok(bson!({ "$let": {
+            "vars": { "start": self.value(time, site)? },
+            "in": { "$add": [moved, past(&start, 1000), micros] },
+        } }))
+    }
+
+    pub(super) fn convert(&self, inner: &Expr, to: Type, site: &Site) -> Result<Bson> {
+        let value = self.value(inner, site)?;
+        Ok(match to.scalar() {
+            Some(ScalarType::Decimal) => bson!({ "$toDecimal": value }),
+            Some(ScalarType::Float) => bson!({ "$toDouble": value }),
+            Some(ScalarType::Date) => rounded_down(&value, DAY),
+            _ => value,
+        })
+    }
+}

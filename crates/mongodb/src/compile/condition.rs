@@ -1,0 +1,156 @@
+//! A condition in the query language, as far as that has SQL's meaning.
+//!
+//! `$lt` and its kind match only values of the operand's type, which is right. `$ne`, `$nin` and `$not`
+//! also match null and missing keys, so those are ruled out beside them.
+
+use itertools::Itertools;
+use mongodb::bson::{Bson, bson};
+use persistbench_model::{CompareOp, Expr, ExprKind, Type, Value};
+use persistbench_store::Result;
+
+use super::expression::{as_alternatives, beside, operator};
+use super::{Compiler, Constant, Filter, Site, Spot, Test, is_fixed};
+
+/// From where a condition is put: only paths at `level` can be named.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub site: &'a Site,
+    pub level: usize,
+    pub origin: Option<usize>,
+}
+
+/// For a test of one subject against constants, which a null subject never passes: the subject, and the same
+/// test of what `replace` makes of it.
+pub(super) fn with_subject(test: &Expr, replace: impl FnOnce(&Expr) -> Option<Expr>) -> Option<(Expr, Expr)> {
+    let mut test = test.clone();
+    let operands = match &mut test.kind {
+        ExprKind::Compare(_, left, right) | ExprKind::Like(left, right) => vec![&mut **left, &mut **right],
+        ExprKind::In(subject, values) if !subject.is_constant() => {
+            [&mut **subject].into_iter().chain(values).collect()
+        }
+        _ => return None,
+    };
+    let data = operands.into_iter().filter(|operand| !operand.is_constant()).exactly_one().ok()?;
+    let subject = match data {
+        Expr { kind: ExprKind::Lower(text), .. } => &mut **text,
+        other => other,
+    };
+    let replacement = replace(subject)?;
+    Some((std::mem::replace(subject, replacement), test))
+}
+
+impl Compiler<'_> {
+    /// The path of an expression that is stored as it is.
+    pub(super) fn subject(&self, expr: &Expr, view: View) -> Option<(String, Spot)> {
+        let (path, spot) = match &expr.kind {
+            ExprKind::Path(path) => {
+                let spot = view.site.spot(self.model(), path);
+                (self.path(&spot), spot)
+            }
+            ExprKind::Lower(text) if let ExprKind::Path(path) = &text.kind => {
+                let spot = view.site.spot(self.model(), path);
+                (self.lowered_path(&spot)?, spot)
+            }
+            _ => return None,
+        };
+        (spot.level == view.level
+            && spot.key.is_none()
+            && !(path.is_empty() && matches!(expr.ty, Type::Object(_))))
+        .then_some((path, spot))
+    }
+
+    /// A subject and the constants that it is compared with.
+    fn bound(
+        &self,
+        data: &Expr,
+        values: &[&Expr],
+        view: View,
+    ) -> Result<Option<(String, Spot, Vec<Constant>)>> {
+        let Some((path, spot)) = self.subject(data, view) else { return Ok(None) };
+        let mut constants = Vec::new();
+        for value in values {
+            match self.constant(&beside(value, data))? {
+                Some(constant) if beside(data, value) == *data => constants.push(constant),
+                _ => return Ok(None),
+            }
+        }
+        self.check_comparable(&spot)?;
+        Ok(Some((path, spot, constants)))
+    }
+
+    /// Lets pass at least everything for which the condition has the truth that is `wanted`.
+    pub(super) fn filter(&self, condition: &Expr, wanted: bool, view: View) -> Result<Filter> {
+        if let Some(Constant::Known(value)) = self.constant(condition)? {
+            return Ok(Filter::always(value == Value::Bool(wanted)));
+        }
+        if let Some(has) = self.as_has(condition, wanted, view.site) {
+            return self.filter(&has, true, view);
+        }
+        let model = self.model();
+        let test = |path, operator, operand: Bson| {
+            Filter::Test(Test { path, operator, operand, fixed: is_fixed(condition), origin: view.origin })
+        };
+        let each =
+            |parts: &[Expr]| parts.iter().map(|part| self.filter(part, wanted, view)).collect::<Result<_>>();
+        Ok(match &condition.kind {
+            ExprKind::Not(inner) => self.filter(inner, !wanted, view)?,
+            ExprKind::And(parts) => Filter::joined(wanted, each(parts)?),
+            ExprKind::Or(parts) => Filter::joined(!wanted, each(parts)?),
+            ExprKind::Path(_) if let Some((path, _)) = self.subject(condition, view) => {
+                test(path, "$eq", wanted.into())
+            }
+            ExprKind::IsNull(inner) if let Some((path, spot)) = self.subject(inner, view) => match wanted {
+                // Plain null would match, and a partial index hold, every document without the instance.
+                true if spot.may_be_missing(model) && !spot.may_lack_holder(model) => {
+                    test(path, "$type", "null".into())
+                }
+                _ => test(path, operator(CompareOp::Eq, wanted), Bson::Null),
+            },
+            ExprKind::Compare(..)
+                if let Some((data, op, value)) = condition.as_bound()
+                    && let Some((path, spot, values)) = self.bound(data, &[value], view)? =>
+            {
+                match (operator(op, wanted), values[0].bson()?) {
+                    (_, Bson::Null) => Filter::always(false),
+                    ("$ne", value) if spot.may_be_null(model) => test(path, "$nin", bson!([value, null])),
+                    (operator, value) => test(path, operator, value),
+                }
+            }
+            ExprKind::IsDistinct(left, right)
+                if let Some((path, _, values)) =
+                    self.bound(left, &[right], view)?.or(self.bound(right, &[left], view)?) =>
+            {
+                test(path, operator(CompareOp::Ne, wanted), values[0].bson()?)
+            }
+            ExprKind::In(subject, list) => match self.bound(subject, &Vec::from_iter(list), view)? {
+                None => self.filter(&as_alternatives(subject, list), wanted, view)?,
+                Some((.., values)) if !wanted && values.iter().any(Constant::is_null) => {
+                    Filter::always(false)
+                }
+                Some((path, spot, values)) => {
+                    let present = values.iter().filter(|value| !value.is_null());
+                    let mut values = present.map(Constant::bson).collect::<Result<Vec<_>>>()?;
+                    values.extend((!wanted && spot.may_be_null(model)).then_some(Bson::Null));
+                    test(path, if wanted { "$in" } else { "$nin" }, values.into())
+                }
+            },
+            ExprKind::Like(text, pattern) => match self.like(text, pattern, view.site)? {
+                None => Filter::always(false),
+                Some((text, regex)) => match self.subject(text, view) {
+                    None => Filter::Unsaid,
+                    Some((path, _)) if wanted => test(path, "$regex", regex),
+                    Some((path, _)) => {
+                        Filter::All(vec![test(path.clone(), "$not", regex), test(path, "$ne", Bson::Null)])
+                    }
+                },
+            },
+            ExprKind::Has(list, inner) if view.site.spot(model, list).level == view.level => {
+                let (spot, items) = (view.site.spot(model, list), view.site.items(model, list));
+                let inner = self.filter(inner, true, View { site: &items, level: view.level + 1, ..view })?;
+                let some = Filter::element(&self.path(&spot), &inner, spot.holds_scalars(model));
+                if wanted { some } else { some.negated() }
+            }
+            _ => Filter::Unsaid,
+        })
+    }
+}

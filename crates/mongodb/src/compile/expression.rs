@@ -1,0 +1,249 @@
+//! Aggregation expressions with SQL's meaning.
+//!
+//! MongoDB sorts null below everything, tells it from a missing key, and has no "unknown". So a value here
+//! is never missing, and a condition is asked whether it is true or whether it is false.
+
+use itertools::Itertools;
+use mongodb::bson::{Bson, bson};
+use persistbench_model::{CompareOp, Expr, ExprKind, ScalarType, Type, Value};
+use persistbench_store::Result;
+
+use super::arithmetic::truncated;
+use super::{Compiler, Constant, Site, Spot, too_many_digits, unsupported};
+use crate::codec::OVERLONG;
+use crate::schema::Casing;
+
+const FLOAT: Type = Type::Scalar(ScalarType::Float);
+
+pub(super) fn operator(op: CompareOp, wanted: bool) -> &'static str {
+    let (true_if, false_if) = match op {
+        CompareOp::Eq => ("$eq", "$ne"),
+        CompareOp::Ne => ("$ne", "$eq"),
+        CompareOp::Lt => ("$lt", "$gte"),
+        CompareOp::Le => ("$lte", "$gt"),
+        CompareOp::Gt => ("$gt", "$lte"),
+        CompareOp::Ge => ("$gte", "$lt"),
+    };
+    if wanted { true_if } else { false_if }
+}
+
+/// Keeps a value from being read as a path or an expression.
+pub(super) fn literal(value: Bson) -> Bson {
+    match &value {
+        Bson::String(text) if !text.starts_with('$') => value,
+        Bson::String(_) | Bson::Document(_) | Bson::Array(_) => bson!({ "$literal": value }),
+        _ => value,
+    }
+}
+
+/// `$and` or `$or`, without the parts that decide nothing.
+pub(super) fn joined(every: bool, parts: impl IntoIterator<Item = Bson>) -> Bson {
+    let mut parts = parts.into_iter().filter(|part| *part != Bson::Boolean(every)).collect_vec();
+    match parts.len() {
+        0 => every.into(),
+        1 => parts.remove(0),
+        _ => bson!({ (if every { "$and" } else { "$or" }): parts }),
+    }
+}
+
+pub(super) fn variable(level: usize) -> String {
+    format!("item{level}")
+}
+
+fn reference(level: usize, path: &str) -> Bson {
+    Bson::String(match (level, path) {
+        (0, "") => "$$ROOT".into(),
+        (0, _) => format!("${path}"),
+        (_, "") => format!("$${}", variable(level)),
+        _ => format!("$${}.{path}", variable(level)),
+    })
+}
+
+/// Beside a float every number is one, as in SQL. MongoDB would compare the exact values.
+pub(super) fn beside(expr: &Expr, other: &Expr) -> Expr {
+    match other.ty == FLOAT && expr.ty != FLOAT {
+        true => Expr { kind: ExprKind::Convert(Box::new(expr.clone())), ty: FLOAT },
+        false => expr.clone(),
+    }
+}
+
+/// `x in (a, b)` as `x = a or x = b`.
+pub(super) fn as_alternatives(subject: &Expr, list: &[Expr]) -> Expr {
+    let equals = |item: &Expr| {
+        Expr::condition(ExprKind::Compare(CompareOp::Eq, subject.clone().into(), item.clone().into()))
+    };
+    Expr::condition(ExprKind::Or(list.iter().map(equals).collect()))
+}
+
+impl Compiler<'_> {
+    /// As stored, so perhaps missing.
+    pub(super) fn stored(&self, spot: &Spot) -> Bson {
+        reference(spot.level, &self.path(spot))
+    }
+
+    fn read(&self, spot: &Spot, path: &str) -> Bson {
+        let stored = reference(spot.level, path);
+        if spot.may_be_missing(self.model()) { bson!({ "$ifNull": [stored, null] }) } else { stored }
+    }
+
+    /// Empty where its holder is absent.
+    pub(super) fn list(&self, spot: &Spot) -> Bson {
+        let stored = self.stored(spot);
+        if spot.may_be_missing(self.model()) { bson!({ "$ifNull": [stored, []] }) } else { stored }
+    }
+
+    pub(super) fn is_cased(&self, spot: &Spot, at_most: Casing) -> bool {
+        spot.field.is_none_or(|field| self.schema[field].casing.get() <= at_most as u32)
+    }
+
+    pub(super) fn check_comparable(&self, spot: &Spot) -> Result<()> {
+        match spot.field.is_some_and(|field| self.schema[field].whole_digits.get() >= OVERLONG) {
+            true => too_many_digits(),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn may_be_null(&self, expr: &Expr, site: &Site) -> bool {
+        match &expr.kind {
+            _ if expr.is_constant() => {
+                self.constant(expr).ok().flatten().is_some_and(|value| value.is_null())
+            }
+            ExprKind::Path(path) | ExprKind::Length(path) => {
+                site.spot(self.model(), path).may_be_null(self.model())
+            }
+            ExprKind::IsNull(_) | ExprKind::IsDistinct(..) | ExprKind::Has(..) => false,
+            ExprKind::Across(crossing) => !matches!(crossing.inner.kind, ExprKind::Has(..)),
+            _ => expr.children().into_iter().any(|child| self.may_be_null(child, site)),
+        }
+    }
+
+    /// A value that is only passed on, which one with too many digits can be.
+    pub(super) fn output(&self, expr: &Expr, site: &Site) -> Result<Bson> {
+        let spot = match &expr.kind {
+            ExprKind::Path(path) => site.spot(self.model(), path),
+            ExprKind::Across(crossing) => {
+                return self.across(crossing, site, |inner, far| self.output(inner, far));
+            }
+            _ => return self.value(expr, site),
+        };
+        Ok(match &spot.key {
+            Some(key) => self.entry(&spot, key),
+            None => self.read(&spot, &self.path(&spot)),
+        })
+    }
+
+    pub(super) fn value(&self, expr: &Expr, site: &Site) -> Result<Bson> {
+        if let Some(constant) = self.constant(expr)? {
+            return constant.bson().map(literal);
+        }
+        Ok(match &expr.kind {
+            ExprKind::Path(path) => {
+                self.check_comparable(&site.spot(self.model(), path))?;
+                self.output(expr, site)?
+            }
+            ExprKind::Length(list) => {
+                let spot = site.spot(self.model(), list);
+                let (list, size) = (self.stored(&spot), bson!({ "$size": self.stored(&spot) }));
+                let size = match spot.may_be_missing(self.model()) {
+                    true => bson!({ "$cond": [{ "$isArray": list }, size, null] }),
+                    false => size,
+                };
+                bson!({ "$toLong": size })
+            }
+            ExprKind::Lower(text) => self.lower(text, site)?,
+            ExprKind::Truncate(unit, time) => truncated(*unit, &self.value(time, site)?),
+            ExprKind::Across(crossing) => self.across(crossing, site, |inner, far| self.value(inner, far))?,
+            // The stage that unwinds the items fills it in.
+            ExprKind::Position => Bson::Null,
+            ExprKind::Arithmetic(op, left, right) => self.calculate(expr, *op, left, right, site)?,
+            ExprKind::Convert(inner) => self.convert(inner, expr.ty, site)?,
+            ExprKind::Compare(..)
+            | ExprKind::IsDistinct(..)
+            | ExprKind::In(..)
+            | ExprKind::Like(..)
+            | ExprKind::IsNull(_)
+            | ExprKind::And(_)
+            | ExprKind::Or(_)
+            | ExprKind::Not(_)
+            | ExprKind::Has(..) => match (self.is(expr, true, site)?, self.may_be_null(expr, site)) {
+                (is_true, false) => is_true,
+                (is_true, true) => {
+                    bson!({ "$cond": [is_true, true, { "$cond": [self.is(expr, false, site)?, false, null] }] })
+                }
+            },
+            _ => return unsupported(format!("{} has no translation", expr.spelled(self.parameters))),
+        })
+    }
+
+    pub(super) fn lower(&self, text: &Expr, site: &Site) -> Result<Bson> {
+        let spot = match &text.kind {
+            ExprKind::Path(path) => site.spot(self.model(), path),
+            ExprKind::Lower(inner) | ExprKind::Convert(inner) => return self.lower(inner, site),
+            ExprKind::Across(crossing) => {
+                return self.across(crossing, site, |inner, far| self.lower(inner, far));
+            }
+            _ => return unsupported(format!("lower({}) has no translation", text.spelled(self.parameters))),
+        };
+        match self.lowered_path(&spot) {
+            Some(copy) => Ok(self.read(&spot, &copy)),
+            None if self.is_cased(&spot, Casing::Ascii) => {
+                let text = self.value(text, site)?;
+                Ok(bson!({ "$cond": [{ "$eq": [text.clone(), null] }, null, { "$toLower": text }] }))
+            }
+            None => unsupported("$toLower knows only ASCII, and the data has other capitals"),
+        }
+    }
+
+    fn not_null(&self, expr: &Expr, site: &Site) -> Result<Bson> {
+        Ok(match self.may_be_null(expr, site) {
+            true => bson!({ "$ne": [self.value(expr, site)?, null] }),
+            false => true.into(),
+        })
+    }
+
+    /// Whether a condition has the truth that is `wanted`. An unknown one has neither.
+    pub(super) fn is(&self, condition: &Expr, wanted: bool, site: &Site) -> Result<Bson> {
+        if let Some(Constant::Known(value)) = self.constant(condition)? {
+            return Ok((value == Value::Bool(wanted)).into());
+        }
+        let each =
+            |parts: &[Expr]| parts.iter().map(|part| self.is(part, wanted, site)).collect::<Result<Vec<_>>>();
+        let sides = |left, right| -> Result<Bson> {
+            Ok(bson!([self.value(&beside(left, right), site)?, self.value(&beside(right, left), site)?]))
+        };
+        let as_wanted = |is_true: Bson| if wanted { is_true } else { bson!({ "$not": [is_true] }) };
+        Ok(match &condition.kind {
+            ExprKind::Not(inner) => self.is(inner, !wanted, site)?,
+            ExprKind::And(parts) => joined(wanted, each(parts)?),
+            ExprKind::Or(parts) => joined(!wanted, each(parts)?),
+            ExprKind::In(subject, list) => self.is(&as_alternatives(subject, list), wanted, site)?,
+            ExprKind::Compare(op, left, right) => {
+                let compared = bson!({ (operator(*op, wanted)): sides(left, right)? });
+                joined(true, [self.not_null(left, site)?, self.not_null(right, site)?, compared])
+            }
+            ExprKind::IsDistinct(left, right) => {
+                bson!({ (operator(CompareOp::Ne, wanted)): sides(left, right)? })
+            }
+            ExprKind::IsNull(inner) => {
+                bson!({ (operator(CompareOp::Eq, wanted)): [self.output(inner, site)?, null] })
+            }
+            ExprKind::Like(text, pattern) => match self.like(text, pattern, site)? {
+                Some((text, regex)) => {
+                    let matches =
+                        bson!({ "$regexMatch": { "input": self.value(text, site)?, "regex": regex } });
+                    joined(true, [self.not_null(text, site)?, as_wanted(matches)])
+                }
+                None => false.into(),
+            },
+            ExprKind::Has(list, inner) => {
+                let items = site.items(self.model(), list);
+                as_wanted(bson!({ "$anyElementTrue": [{ "$map": {
+                    "input": self.list(&site.spot(self.model(), list)),
+                    "as": variable(items.level()),
+                    "in": self.is(inner, true, &items)?,
+                } }] }))
+            }
+            _ => bson!({ "$eq": [self.value(condition, site)?, wanted] }),
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! Operations as MongoDB commands.
+//!
+//! MongoDB has no prepared statements, so a command is built for each execution with its values in it. A
+//! condition is said in the query language where that has our meaning (`filter`), because only that uses
+//! indexes, and otherwise as an aggregation expression (`expression`).
+
+mod arithmetic;
+mod condition;
+mod expression;
+mod filter;
+mod groups;
+mod map;
+mod operators;
+mod pattern;
+mod query;
+mod rebuild;
+mod reference;
+mod search;
+mod site;
+mod write;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use mongodb::bson::{Bson, Document};
+use persistbench_model::eval::{Evaluator, Scope};
+use persistbench_model::{Action, Arguments, Expr, ExprKind, Model, Operation, Parameter, TypeId, Value};
+use persistbench_store::{Result, StoreError};
+
+pub(crate) use self::filter::{Filter, Test};
+pub(crate) use self::query::{Reading, find};
+use self::reference::Lookup;
+pub(crate) use self::search::Search;
+pub(crate) use self::site::{Site, Spot};
+use crate::schema::{Form, Schema};
+use crate::{codec, decimal};
+
+/// How a command is put.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    #[default]
+    Plain,
+    /// Fixed tests inside `$elemMatch` are repeated outside it, where a partial index can see them.
+    Hoisted,
+    /// The search starts on the far side of a reference that its condition crosses.
+    FromReferents,
+}
+
+/// What one execution sends.
+pub(crate) enum Work {
+    Read(Reading),
+    /// Into the collection of this aggregate type.
+    Insert(usize),
+    InServer {
+        /// One for each collection that can hold a match.
+        commands: Vec<Document>,
+        /// Whether the condition names one instance, so that the first match ends the work.
+        names_one: bool,
+        /// Counts the matching instances, where a document may hold several.
+        census: Option<Reading>,
+    },
+    /// For each aggregate type that can hold a match, the command that loads those that do.
+    LoadAndSave(Vec<(usize, Document)>),
+}
+
+pub(crate) struct Compiler<'a> {
+    pub schema: &'a Schema,
+    form: Form,
+    spelling: Spelling,
+    parameters: &'a [Parameter],
+    /// `None` for a command that is only to be read, where names stand in for values.
+    arguments: Option<&'a Arguments>,
+    /// The paths into documents that were used.
+    paths: RefCell<BTreeSet<String>>,
+    /// What the expressions of the current pipeline read across references.
+    lookups: RefCell<Vec<Lookup>>,
+}
+
+/// An expression that is the same for every instance.
+enum Constant {
+    Known(Value),
+    Named(String),
+}
+
+fn unsupported<T>(why: impl Into<String>) -> Result<T> {
+    Err(StoreError::Unsupported(why.into()))
+}
+
+/// Whether it is the same in every execution.
+fn is_fixed(expr: &Expr) -> bool {
+    !expr.contains(&|kind| matches!(kind, ExprKind::Parameter(_) | ExprKind::Now))
+}
+
+/// `shell` prints it bare.
+pub(crate) fn placeholder(name: impl Into<String>) -> Bson {
+    Bson::Symbol(name.into())
+}
+
+pub(crate) fn to_bson(value: &Value) -> Result<Bson> {
+    match codec::scalar(value).and_then(|encoded| Bson::try_from(encoded).ok()) {
+        Some(encoded) => Ok(encoded),
+        None => too_many_digits(),
+    }
+}
+
+fn too_many_digits<T>() -> Result<T> {
+    unsupported(format!("its decimals may need more than the {} digits that MongoDB keeps", decimal::DIGITS))
+}
+
+impl Constant {
+    fn is_null(&self) -> bool {
+        matches!(self, Constant::Known(Value::Null))
+    }
+
+    fn bson(&self) -> Result<Bson> {
+        match self {
+            Constant::Known(value) => to_bson(value),
+            Constant::Named(name) => Ok(placeholder(name)),
+        }
+    }
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(
+        schema: &'a Schema,
+        form: Form,
+        spelling: Spelling,
+        parameters: &'a [Parameter],
+        arguments: Option<&'a Arguments>,
+    ) -> Compiler<'a> {
+        Compiler {
+            schema,
+            form,
+            spelling,
+            parameters,
+            arguments,
+            paths: RefCell::default(),
+            lookups: RefCell::default(),
+        }
+    }
+
+    pub fn operation(&self, operation: &Operation, new_objects: &[(Value, Value)]) -> Result<Work> {
+        match &operation.action {
+            Action::Query(query) => self.query(query).map(Work::Read),
+            Action::Write(write) => self.write(write, new_objects),
+        }
+    }
+
+    pub fn paths_used(&self) -> usize {
+        self.paths.borrow().len()
+    }
+
+    fn model(&self) -> &'a Model {
+        self.schema.model()
+    }
+
+    fn collection(&self, aggregate: usize) -> String {
+        self.schema.collection(self.form, aggregate)
+    }
+
+    fn constant(&self, expr: &Expr) -> Result<Option<Constant>> {
+        let nothing = Arguments { values: vec![], now: self.schema.scenario.now };
+        let arguments = match self.arguments {
+            _ if !expr.is_constant() => return Ok(None),
+            Some(arguments) => arguments,
+            None if is_fixed(expr) => &nothing,
+            None => return Ok(Some(Constant::Named(expr.spelled(self.parameters)))),
+        };
+        match Evaluator::new(self.model(), arguments).value(expr, &Scope::root(TypeId(0), &Value::Null)) {
+            Ok(value) => Ok(Some(Constant::Known(value.into_owned()))),
+            Err(error) => unsupported(error.to_string()),
+        }
+    }
+
+    /// The dotted path from its level's own object; empty for that object.
+    pub fn path(&self, spot: &Spot) -> String {
+        let path = spot.steps.iter().map(|step| self.schema[*step].key.as_str()).join(".");
+        if !["", "_id"].contains(&path.as_str()) {
+            self.paths.borrow_mut().insert(format!("{:?}", spot.steps));
+        }
+        path
+    }
+
+    /// The same for its lower-cased copy, if it has one.
+    fn lowered_path(&self, spot: &Spot) -> Option<String> {
+        let slot = &self.schema[*spot.steps.last()?];
+        let (path, key) = (self.path(spot), slot.lowered.as_ref()?);
+        Some(format!("{}{key}", &path[..path.len() - slot.key.len()]))
+    }
+}

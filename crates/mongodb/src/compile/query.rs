@@ -1,0 +1,233 @@
+//! A query as a `find` where that can say it, and otherwise as a pipeline.
+
+use itertools::Itertools;
+use mongodb::bson::{Bson, Document, bson, doc};
+use persistbench_model::eval::{Answer, Row};
+use persistbench_model::{Expr, ExprKind, Query, SortKey, Type};
+use persistbench_store::Result;
+
+use super::condition::View;
+use super::reference::referents;
+use super::search::{Pipeline, Search};
+use super::{Compiler, Site, Spot};
+
+/// As many as fit in a reply. The default of 101 would cost a second round trip.
+const BATCH_SIZE: i32 = i32::MAX;
+
+pub(crate) struct Reading {
+    pub command: Document,
+    /// The path of each column in the documents that come back, and its type.
+    pub columns: Vec<(Vec<String>, Type)>,
+    /// The answer if none come back: `$group` gives no totals of nothing.
+    pub otherwise: Vec<Row>,
+}
+
+pub(crate) fn find(collection: String, filter: Document) -> Document {
+    doc! { "find": collection, "filter": filter, "batchSize": BATCH_SIZE }
+}
+
+fn page(query: &Query) -> impl Iterator<Item = Document> {
+    let limit = query.limit.map(|limit| match limit {
+        0 => doc! { "$match": { "$expr": false } },
+        _ => doc! { "$limit": limit as i64 },
+    });
+    (query.offset > 0).then(|| doc! { "$skip": query.offset as i64 }).into_iter().chain(limit)
+}
+
+/// In a projection a bare number or flag would select a field.
+fn projected(value: Bson) -> Bson {
+    if matches!(value, Bson::Document(_) | Bson::String(_)) { value } else { bson!({ "$literal": value }) }
+}
+
+pub(super) fn numbered(prefix: &str, values: impl IntoIterator<Item = Bson>) -> Document {
+    values.into_iter().enumerate().map(|(index, value)| (format!("{prefix}{index}"), value)).collect()
+}
+
+/// MongoDB's nulls are the lowest values.
+fn places_nulls_as_mongodb(key: &SortKey) -> bool {
+    key.nulls_first != key.descending
+}
+
+fn direction(descending: bool) -> i32 {
+    if descending { -1 } else { 1 }
+}
+
+fn rules_out_null(query: &Query, expr: &Expr) -> bool {
+    query.filter.iter().flat_map(Expr::conjuncts).any(|conjunct| match &conjunct.kind {
+        ExprKind::Compare(_, left, right) => [left, right].iter().any(|side| ***side == *expr),
+        ExprKind::In(subject, _) | ExprKind::Like(subject, _) => **subject == *expr,
+        ExprKind::Not(inner) => matches!(&inner.kind, ExprKind::IsNull(subject) if **subject == *expr),
+        _ => false,
+    })
+}
+
+pub(super) fn only<'s>(searches: &'s [Search]) -> Option<&'s Site> {
+    searches.iter().exactly_one().ok()?.only().map(|only| &only.site)
+}
+
+impl Compiler<'_> {
+    pub(super) fn query(&self, query: &Query) -> Result<Reading> {
+        let searches = self.searches_of(query)?;
+        let columns = |site: &Site| -> Result<Document> {
+            let columns = query.columns.iter().map(|column| self.output(&column.expr, site));
+            Ok(numbered("c", columns.collect::<Result<Vec<_>>>()?))
+        };
+        let mut pipeline = match (only(&searches).zip(self.stored_order(query, &searches)), &query.group_by) {
+            (Some((site, sort)), _) if !query.crosses_a_reference() => {
+                return self.find(query, &searches[0], site, sort);
+            }
+            // Only the documents of the page look up their referents.
+            (Some((site, sort)), _) => {
+                let sort = (!sort.is_empty()).then(|| doc! { "$sort": sort });
+                let narrowing = sort.into_iter().chain(page(query)).collect();
+                let (mut pipeline, row) = self.matching(&searches[0], narrowing, || columns(site))?;
+                pipeline.stages.push(doc! { "$replaceWith": row });
+                pipeline
+            }
+            (None, Some(keys)) => self.groups(query, keys, &searches)?.ordered(query, |_| true),
+            (None, None) => {
+                let row = |site: &Site| {
+                    let keys = query.order.iter().map(|key| self.value(&key.expr, site));
+                    Ok(columns(site)?
+                        .into_iter()
+                        .chain(numbered("s", keys.collect::<Result<Vec<_>>>()?))
+                        .collect())
+                };
+                let position = query.order.iter().position(|key| key.expr.kind == ExprKind::Position);
+                let sites = searches.iter().flat_map(|search| &search.places).map(|place| &place.site);
+                self.rows(&searches, position.map(|index| format!("s{index}")), row)?
+                    .ordered(query, |key| sites.clone().any(|site| self.needs_flag(query, key, site)))
+            }
+        };
+        let looked_up =
+            (0..self.lookups.borrow().len()).map(|number| format!("c0.{}", referents(number))).collect_vec();
+        if query.returns_whole_entity() && !looked_up.is_empty() {
+            pipeline.stages.push(doc! { "$unset": looked_up });
+        }
+        let columns = query.columns.iter().enumerate();
+        Ok(Reading {
+            command: pipeline.command(),
+            columns: columns.map(|(index, column)| (vec![format!("c{index}")], column.expr.ty)).collect(),
+            otherwise: Answer::new(query).finish(),
+        })
+    }
+
+    fn needs_flag(&self, query: &Query, key: &SortKey, site: &Site) -> bool {
+        !places_nulls_as_mongodb(key)
+            && self.may_be_null(&key.expr, site)
+            && !rules_out_null(query, &key.expr)
+    }
+
+    /// The query's order as one of whole documents by stored values, which an index can give.
+    pub fn stored_order(&self, query: &Query, searches: &[Search]) -> Option<Document> {
+        let site = only(searches).filter(|_| query.group_by.is_none() && query.limit != Some(0))?;
+        let mut sort = Document::new();
+        for key in &query.order {
+            let (path, spot) = self.subject(&key.expr, View { site, level: 0, origin: None })?;
+            if self.needs_flag(query, key, site) || self.check_comparable(&spot).is_err() {
+                return None;
+            }
+            sort.entry(path).or_insert(direction(key.descending).into());
+        }
+        Some(sort)
+    }
+
+    /// The paths of all that the query computes, if each is a stored scalar, so that an index could hold them.
+    pub fn stored_outputs(&self, query: &Query, searches: &[Search]) -> Option<Vec<String>> {
+        let view = View { site: only(searches)?, level: 0, origin: None };
+        let read = query.outputs().flat_map(|expr| match expr.kind {
+            ExprKind::Aggregate(..) => expr.children(),
+            _ => vec![expr],
+        });
+        read.map(|expr| expr.ty.scalar().and(self.subject(expr, view)).map(|(path, _)| path)).collect()
+    }
+
+    fn find(&self, query: &Query, search: &Search, site: &Site, sort: Document) -> Result<Reading> {
+        let (mut columns, mut projection) = (Vec::new(), Document::new());
+        for (index, column) in query.columns.iter().enumerate() {
+            // No escaped name starts with `%c`.
+            let (path, value) = match &column.expr.kind {
+                ExprKind::Path(path) if let spot @ Spot { key: None, .. } = site.spot(self.model(), path) => {
+                    (self.path(&spot), 1.into())
+                }
+                _ => (format!("%c{index}"), projected(self.value(&column.expr, site)?)),
+            };
+            columns.push((path.split_terminator('.').map(String::from).collect_vec(), column.expr.ty));
+            projection.insert(path, value);
+        }
+        let mut command = find(self.collection(search.aggregate), self.holders(search)?);
+        if !projection.contains_key("") {
+            // MongoDB refuses a path beside one that holds it.
+            let paths = projection.keys().map(|path| format!("{path}.")).collect_vec();
+            let is_outermost =
+                |(path, _): &(String, Bson)| !paths.iter().any(|holder| path.starts_with(holder));
+            let mut projection: Document = projection.into_iter().filter(is_outermost).collect();
+            projection.entry("_id".to_string()).or_insert(0.into());
+            command.insert("projection", projection);
+        }
+        let extras = [
+            (!sort.is_empty()).then(|| ("sort", Bson::from(sort))),
+            (query.offset > 0).then(|| ("skip", (query.offset as i64).into())),
+            query.limit.map(|limit| ("limit", (limit as i64).into())),
+        ];
+        command.extend(extras.into_iter().flatten().map(|(key, value)| (key.to_string(), value)));
+        Ok(Reading { command, columns, otherwise: vec![] })
+    }
+
+    /// A document for each match, from every collection. It gets its `position` among those of its
+    /// aggregate under that key.
+    pub(super) fn rows(
+        &self,
+        searches: &[Search],
+        position: Option<String>,
+        row: impl Fn(&Site) -> Result<Document>,
+    ) -> Result<Pipeline> {
+        let of_collection = |search: &Search| -> Result<Pipeline> {
+            if let Some(only) = search.only() {
+                let (mut pipeline, row) = self.matching(search, vec![], || row(&only.site))?;
+                pipeline.stages.push(doc! { "$replaceWith": row });
+                return Ok(pipeline);
+            }
+            self.lookups.take();
+            let rows = self.instances(search, |site| row(site).map(Bson::from))?;
+            let mut stages = vec![doc! { "$match": self.candidates(search) }];
+            stages.extend(self.lookups_from(0));
+            stages.push(doc! { "$project": { "_id": 0, "row": rows } });
+            stages.push(match &position {
+                Some(key) => {
+                    doc! { "$unwind": { "path": "$row", "includeArrayIndex": format!("row.{key}") } }
+                }
+                None => doc! { "$unwind": "$row" },
+            });
+            stages.push(doc! { "$replaceWith": "$row" });
+            Ok(Pipeline { collection: self.collection(search.aggregate), stages })
+        };
+        let mut pipeline = of_collection(&searches[0])?;
+        for search in &searches[1..] {
+            let Pipeline { collection, stages } = of_collection(search)?;
+            pipeline.stages.push(doc! { "$unionWith": { "coll": collection, "pipeline": stages } });
+        }
+        Ok(pipeline)
+    }
+}
+
+impl Pipeline {
+    pub(super) fn command(self) -> Document {
+        doc! { "aggregate": self.collection, "pipeline": self.stages, "cursor": { "batchSize": BATCH_SIZE } }
+    }
+
+    /// Sorts by `s0`, `s1` and so on, and takes the query's page.
+    fn ordered(mut self, query: &Query, may_be_null: impl Fn(&SortKey) -> bool) -> Pipeline {
+        let (mut flags, mut sort) = (Document::new(), Document::new());
+        for (index, key) in query.order.iter().enumerate() {
+            if !places_nulls_as_mongodb(key) && may_be_null(key) {
+                flags.insert(format!("n{index}"), bson!({ "$eq": [format!("$s{index}"), null] }));
+                sort.insert(format!("n{index}"), direction(key.nulls_first));
+            }
+            sort.insert(format!("s{index}"), direction(key.descending));
+        }
+        let stages = [("$set", flags), ("$sort", sort)].into_iter().filter(|(_, keys)| !keys.is_empty());
+        self.stages.extend(stages.map(|(stage, keys)| doc! { stage: keys }).chain(page(query)));
+        self
+    }
+}

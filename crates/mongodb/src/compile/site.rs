@@ -1,0 +1,151 @@
+//! Where a path leads in a document.
+//!
+//! A document has levels: the aggregate is level 0, and each list's item is one deeper than the list. Within
+//! a level a dotted path reaches everything; an item is reached through a variable or `$elemMatch`.
+
+use persistbench_model::{Anchor, Field, Item, Model, ObjectType, Path, PlaceId, TypeId};
+
+use crate::schema::FieldId;
+
+impl FieldId {
+    pub fn of(self, model: &Model) -> &Field {
+        &model[self.ty].fields[self.index]
+    }
+}
+
+/// A value in a document.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Spot {
+    pub level: usize,
+    /// From the level's own object.
+    pub steps: Vec<FieldId>,
+    /// The field that it is, or is an item of. `None` for the aggregate.
+    pub field: Option<FieldId>,
+    /// If set, the value of this key in the map that `steps` lead to.
+    pub key: Option<String>,
+    /// How many of `steps` lead to the object that its path started at, which is there.
+    known: usize,
+}
+
+impl Spot {
+    fn any_optional(model: &Model, steps: &[FieldId]) -> bool {
+        steps.iter().any(|step| step.of(model).optional)
+    }
+
+    fn holders(&self) -> &[FieldId] {
+        &self.steps[..self.steps.len().saturating_sub(1)]
+    }
+
+    /// Whether some document may lack its key, since an object on the way is absent.
+    pub fn may_be_missing(&self, model: &Model) -> bool {
+        Spot::any_optional(model, self.holders())
+    }
+
+    /// The same, where the object that its path started at is there.
+    pub fn may_lack_holder(&self, model: &Model) -> bool {
+        Spot::any_optional(model, self.holders().get(self.known..).unwrap_or_default())
+    }
+
+    pub fn may_be_null(&self, model: &Model) -> bool {
+        self.key.is_some() || Spot::any_optional(model, &self.steps[self.known..])
+    }
+
+    pub fn holds_scalars(&self, model: &Model) -> bool {
+        self.field.is_some_and(|field| matches!(field.of(model).item, Item::Scalar(_)))
+    }
+
+    /// Whether it, or an object on the way, is optional.
+    pub fn may_be_absent(&self, model: &Model) -> bool {
+        Spot::any_optional(model, &self.steps)
+    }
+}
+
+/// An object or an item, after everything that holds it.
+#[derive(Debug, Clone)]
+pub(crate) struct Site(Vec<(TypeId, Spot)>);
+
+impl Site {
+    pub fn root(ty: TypeId, level: usize) -> Site {
+        Site(vec![(ty, Spot { level, steps: vec![], field: None, key: None, known: 0 })])
+    }
+
+    pub fn of(model: &Model, place: PlaceId) -> Site {
+        let root = Site::root(model[model.root_of(place)].ty, 0);
+        model.route(place).into_iter().fold(root, |site, index| site.enter(model, index))
+    }
+
+    fn last(&self) -> &(TypeId, Spot) {
+        self.0.last().expect("a site starts at its aggregate")
+    }
+
+    pub fn here(&self) -> &Spot {
+        &self.last().1
+    }
+
+    pub fn level(&self) -> usize {
+        self.here().level
+    }
+
+    /// One of its object's fields.
+    pub fn field(&self, index: usize) -> Spot {
+        let (ty, here) = self.last();
+        let field = FieldId { ty: *ty, index };
+        Spot { steps: [&here.steps[..], &[field]].concat(), field: Some(field), ..here.clone() }
+    }
+
+    /// The object in a field, or each of its items.
+    pub fn enter(mut self, model: &Model, index: usize) -> Site {
+        let (holder, mut spot) = (self.last().0, self.field(index));
+        let field = &model[holder].fields[index];
+        if field.list {
+            (spot.level, spot.steps) = (spot.level + 1, vec![]);
+        }
+        spot.known = spot.steps.len();
+        self.0.push((if let Item::Object(ty) = field.item { ty } else { holder }, spot));
+        self
+    }
+
+    /// The list whose item is the next level after `level`, on the way here.
+    pub fn list_at(&self, level: usize) -> Spot {
+        let holders = self.0.iter().take_while(|(_, spot)| spot.level <= level).count();
+        let index = self.0[holders].1.field.expect("an item is in a field").index;
+        Site(self.0[..holders].to_vec()).field(index)
+    }
+
+    fn anchor(&self, anchor: Anchor) -> Site {
+        let kept = match anchor {
+            Anchor::Up(levels) => self.0.len() - levels,
+            Anchor::Root => 1,
+        };
+        Site(self.0[..kept].to_vec())
+    }
+
+    fn index_of(&self, model: &Model, name: &str) -> usize {
+        model[self.last().0].field_index(name).expect("paths are checked in every place")
+    }
+
+    fn descend(self, model: &Model, steps: &[String]) -> Site {
+        steps.iter().fold(self, |site, step| {
+            let index = site.index_of(model, step);
+            site.enter(model, index)
+        })
+    }
+
+    pub fn spot(&self, model: &Model, path: &Path) -> Spot {
+        let start = self.anchor(path.anchor);
+        let Some((last, through)) = path.steps.split_last() else { return start.here().clone() };
+        let known = start.here().steps.len();
+        let holder = start.descend(model, through);
+        let ty = holder.last().0;
+        if model[ty].map_entry && !through.is_empty() {
+            let (field, key) = (Some(FieldId { ty, index: ObjectType::VALUE }), Some(last.clone()));
+            return Spot { field, key, known, ..holder.list_at(holder.level() - 1) };
+        }
+        Spot { known, ..holder.field(holder.index_of(model, last)) }
+    }
+
+    /// Where the paths inside `has(list, …)` start.
+    pub fn items(&self, model: &Model, list: &Path) -> Site {
+        self.anchor(list.anchor).descend(model, &list.steps)
+    }
+}

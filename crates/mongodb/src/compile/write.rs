@@ -1,0 +1,85 @@
+//! A write as commands: with update operators where they can say it, and otherwise with a pipeline.
+
+use mongodb::bson::{Bson, doc};
+use persistbench_model::{
+    AggregateFn, Anchor, Change, Column, CompareOp, Expr, ExprKind, Path, Query, Type, Value, Via, Write,
+};
+use persistbench_store::{Result, StoreError};
+
+use super::query::find;
+use super::search::Search;
+use super::{Compiler, Spot, Work, placeholder, unsupported};
+
+/// The items that an update appends, each with the id of the instance that gets it.
+pub(super) type NewItems<'a> = &'a [(Value, Value)];
+
+fn names_one(write: &Write) -> bool {
+    let id = ExprKind::Path(Path::field(Anchor::Up(0), "id"));
+    let mut bounds = write.filter.iter().flat_map(Expr::conjuncts).filter_map(Expr::as_bound);
+    bounds.any(|(subject, op, _)| op == CompareOp::Eq && subject.kind == id)
+}
+
+impl Compiler<'_> {
+    pub(super) fn write(&self, write: &Write, new_items: NewItems) -> Result<Work> {
+        if let Change::Insert { .. } = write.change {
+            return Ok(Work::Insert(self.model().aggregate_index(write.entity).unwrap_or(0)));
+        }
+        let searches = self.searches(write.entity, None, write.filter.as_ref())?;
+        let crosses = write.filter.as_ref().is_some_and(Expr::crosses_a_reference);
+        if write.via == Via::Aggregate {
+            let load = |search: &Search| {
+                let command = match crosses {
+                    true => self.matching(search, vec![], || Ok(()))?.0.command(),
+                    false => find(self.collection(search.aggregate), self.holders(search)?),
+                };
+                Ok((search.aggregate, command))
+            };
+            return searches.iter().map(load).collect::<Result<_>>().map(Work::LoadAndSave);
+        } else if crosses {
+            return unsupported(
+                "an update or a delete cannot read another collection; try via = \"aggregate\"",
+            );
+        }
+        let names_one = names_one(write);
+        let command = |search: &Search| {
+            let (collection, mut statement) =
+                (self.collection(search.aggregate), doc! { "q": self.holders(search)? });
+            let Change::Update(update) = &write.change else {
+                statement.insert("limit", i32::from(names_one));
+                return Ok(doc! { "delete": collection, "deletes": [statement] });
+            };
+            statement.extend(match self.with_operators(search, update, new_items)? {
+                Some(change) => change,
+                None => doc! { "u": [{ "$set": self.rebuilt(search, write.filter.as_ref(), update, new_items)? }] },
+            });
+            statement.insert("multi", !names_one);
+            Ok(doc! { "update": collection, "updates": [statement] })
+        };
+        let count = Expr { kind: ExprKind::Aggregate(AggregateFn::Count, None), ty: Type::INT };
+        let census = Query {
+            columns: vec![Column { label: "count(*)".into(), expr: count }],
+            group_by: Some(vec![]),
+            ..Query::whole(write.entity, write.filter.clone())
+        };
+        let needs_census = !names_one && searches.iter().any(|search| search.only().is_none());
+        Ok(Work::InServer {
+            commands: searches.iter().map(command).collect::<Result<_>>()?,
+            names_one,
+            census: needs_census.then(|| self.query(&census)).transpose()?,
+        })
+    }
+
+    /// The items for this list, or a name for one where the command is only to be read.
+    pub(super) fn encoded(&self, list: &Spot, new_items: NewItems) -> Result<Vec<Bson>> {
+        let Some(field) = list.field.filter(|_| self.arguments.is_some()) else {
+            return Ok(vec![placeholder("newItem")]);
+        };
+        let mut encoded = Vec::new();
+        for (_, item) in new_items {
+            self.schema.encode(field.of(self.model()).item, &self.schema[field], item, &mut |item| {
+                encoded.push(Bson::try_from(item).map_err(|error| StoreError::Failed(error.to_string())))
+            });
+        }
+        encoded.into_iter().collect()
+    }
+}

@@ -1,0 +1,255 @@
+//! Indexes that may make an operation cheaper, proposed from the very filter that it sends.
+//!
+//! Keys follow MongoDB's own rule: equalities, then the sort, then ranges. Every branch of an `$or` needs an
+//! index, or the whole collection is read.
+
+use itertools::Itertools;
+use mongodb::bson::{Bson, Document, doc};
+use persistbench_model::{Expr, Operation, Query, mix};
+use persistbench_store::{Predicate, Result};
+
+use crate::compile::{Compiler, Filter, Search, Spelling, Test};
+use crate::schema::{Form, Schema, word};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Index {
+    pub collection: String,
+    pub name: String,
+    pub keys: Document,
+    pub partial: Option<Document>,
+}
+
+impl Index {
+    /// The same definition always gets the same name.
+    fn new(collection: String, keys: Document, partial: Option<Document>) -> Index {
+        let hash = format!("{keys}{partial:?}").bytes().fold(0, |hash, byte| mix(hash, byte.into()));
+        let name = format!("{collection}_{}_{:06x}", word(&keys.keys().join(" ")), hash >> 40);
+        Index { collection, name, keys, partial }
+    }
+
+    pub fn options(&self) -> Document {
+        let mut options = doc! { "name": &self.name };
+        options.extend(
+            self.partial.clone().map(|filter| ("partialFilterExpression".to_string(), filter.into())),
+        );
+        options
+    }
+}
+
+pub(crate) struct Idea {
+    pub description: String,
+    /// Each with the numbers of the predicates that it serves.
+    pub indexes: Vec<(Index, Vec<usize>)>,
+    pub spelling: Spelling,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Design {
+    /// Only the first key, which other operations are the likeliest to share.
+    single: bool,
+    /// Leaves the order to a sort, so that a range can narrow the scan.
+    unsorted: bool,
+    partial: bool,
+    covering: bool,
+}
+
+/// What a query asks of an index beyond its condition.
+#[derive(Default)]
+struct Needs {
+    sort: Document,
+    outputs: Option<Vec<String>>,
+    /// The number of the order among the predicates.
+    order: usize,
+}
+
+struct Proposal {
+    keys: Document,
+    partial: Option<Document>,
+    multikey: bool,
+    hoists: bool,
+    serves: Vec<usize>,
+}
+
+/// The lower, the earlier among the keys. `None` if an index cannot narrow the search by it.
+fn rank(test: &Test) -> Option<u8> {
+    test.origin?;
+    match test.operator {
+        "$eq" | "$type" => Some(u8::from(test.fixed)),
+        "$in" => Some(2),
+        "$lt" | "$lte" | "$gt" | "$gte" => Some(RANGE),
+        "$ne" | "$nin" | "$regex" => Some(RANGE + 1),
+        _ => None,
+    }
+}
+
+const RANGE: u8 = 3;
+
+fn is_by_id(alternative: &Filter) -> bool {
+    alternative
+        .tests()
+        .iter()
+        .any(|(_, test)| test.path == "_id" && rank(test).is_some_and(|rank| rank < RANGE))
+}
+
+fn propose(alternative: &Filter, needs: &Needs, design: Design) -> Option<Proposal> {
+    let tests = alternative.tests().into_iter().filter(|(_, test)| rank(test).is_some());
+    let (restricting, mut keyed): (Vec<_>, Vec<_>) = tests
+        .sorted_by_key(|(_, test)| rank(test))
+        .partition(|(_, test)| design.partial && test.can_restrict_an_index());
+    let sort = if design.unsorted { &doc! {} } else { &needs.sort };
+    if keyed.is_empty() && sort.keys().all(|path| path == "_id") {
+        keyed = restricting.clone();
+    }
+    keyed.truncate(if design.single { 1 } else { keyed.len() });
+    // One index cannot hold two lists, unless one is inside the other.
+    let mut deepest: Vec<String> = vec![];
+    keyed.retain(|(lists, _)| {
+        if lists.starts_with(&deepest) {
+            deepest = lists.clone();
+        }
+        deepest.starts_with(lists)
+    });
+    let (equalities, ranges): (Vec<_>, Vec<_>) = keyed.iter().partition(|(_, test)| rank(test) < Some(RANGE));
+    let ascending = |tests: Vec<&(_, Test)>| {
+        tests.into_iter().map(|(_, test)| (test.path.clone(), 1.into())).collect_vec()
+    };
+    let outputs = needs.outputs.iter().flatten().filter(|_| design.covering && deepest.is_empty());
+    let keys: Document = (ascending(equalities).into_iter().chain(sort.clone()).chain(ascending(ranges)))
+        .chain(outputs.map(|path| (path.clone(), Bson::from(1))))
+        .unique_by(|(path, _)| path.clone())
+        .collect();
+    let origins = keyed.iter().chain(&restricting).filter_map(|(_, test)| test.origin);
+    let conditions = restricting.iter().map(|(_, test)| Filter::Test(test.clone())).collect_vec();
+    (keys.keys().any(|path| path != "_id") && keys.len() <= 32).then(|| Proposal {
+        keys,
+        partial: (!conditions.is_empty()).then(|| Filter::All(conditions).document()),
+        multikey: !deepest.is_empty(),
+        hoists: restricting.iter().any(|(lists, _)| !lists.is_empty()),
+        serves: origins.chain((!sort.is_empty()).then_some(needs.order)).collect(),
+    })
+}
+
+fn compiler<'a>(schema: &'a Schema, operation: &'a Operation) -> Compiler<'a> {
+    Compiler::new(schema, Form::Tuned, Spelling::Plain, &operation.parameters, None)
+}
+
+fn conjuncts(query: &Query) -> impl Iterator<Item = &Expr> {
+    query.filter.iter().flat_map(Expr::conjuncts)
+}
+
+/// The plainest first.
+pub(crate) fn ideas(schema: &Schema, operation: &Operation) -> Result<Vec<Idea>> {
+    let (compiler, Some(query)) = (compiler(schema, operation), operation.search()) else {
+        return Ok(vec![]);
+    };
+    let searches = compiler.searches_of(&query)?;
+    let needs = Needs {
+        sort: compiler.stored_order(&query, &searches).unwrap_or_default(),
+        outputs: compiler.stored_outputs(&query, &searches),
+        order: conjuncts(&query).count(),
+    };
+    let plain = Design::default();
+    let designs = [
+        Design { single: true, unsorted: true, ..plain },
+        plain,
+        Design { unsorted: true, ..plain },
+        Design { partial: true, ..plain },
+        Design { covering: true, ..plain },
+    ];
+    let mut ideas: Vec<Idea> = Vec::new();
+    for design in designs {
+        let proposals = searches.iter().flat_map(|search| proposals(schema, search, None, &needs, design));
+        let idea = idea(proposals.collect(), design);
+        if !idea.indexes.is_empty() && ideas.iter().all(|earlier| earlier.names() != idea.names()) {
+            ideas.push(idea);
+        }
+    }
+    if let [search] = &searches[..]
+        && let Some(detour) = compiler.detour(search)
+    {
+        let (far, unordered) =
+            (compiler.searches(detour.target, None, Some(&detour.condition))?, Needs::default());
+        let link = Test {
+            path: detour.reference,
+            operator: "$eq",
+            operand: Bson::Null,
+            fixed: false,
+            origin: Some(detour.origin),
+        };
+        let mut both = proposals(schema, &far[0], None, &unordered, plain);
+        both.iter_mut().for_each(|(_, proposal)| proposal.serves = vec![detour.origin]);
+        both.extend(proposals(schema, search, Some(link), &unordered, plain));
+        let found = idea(both, plain);
+        let description = format!("{}, with the search starting at the referents", found.description);
+        ideas.push(Idea { description, spelling: Spelling::FromReferents, ..found });
+    }
+    Ok(ideas)
+}
+
+/// For each alternative of a search, with its collection; or for none. `first` is a test that all of them make.
+fn proposals(
+    schema: &Schema,
+    search: &Search,
+    first: Option<Test>,
+    needs: &Needs,
+    design: Design,
+) -> Vec<(String, Proposal)> {
+    let alternatives = search.alternatives().into_iter().filter(|alternative| !is_by_id(alternative));
+    let each = alternatives.map(|rest| {
+        let alternative = Filter::All(first.clone().map(Filter::Test).into_iter().chain([rest]).collect());
+        Some((schema.collection(Form::Tuned, search.aggregate), propose(&alternative, needs, design)?))
+    });
+    each.collect::<Option<_>>().unwrap_or_default()
+}
+
+impl Idea {
+    fn names(&self) -> Vec<&str> {
+        self.indexes.iter().map(|(index, _)| index.name.as_str()).collect()
+    }
+}
+
+fn idea(proposals: Vec<(String, Proposal)>, design: Design) -> Idea {
+    let any = |is: fn(&Proposal) -> bool| proposals.iter().any(|(_, proposal)| is(proposal));
+    let kinds = [
+        (design.covering, "covering"),
+        (any(|proposal| proposal.partial.is_some()), "partial"),
+        (!design.covering && any(|proposal| proposal.keys.len() > 1), "compound"),
+        (any(|proposal| proposal.multikey), "multikey"),
+    ];
+    let kind = kinds.iter().filter(|(applies, _)| *applies).map(|(_, kind)| kind).join(" ");
+    let kind = if kind.is_empty() { "single-field" } else { &kind };
+    let spelling = if any(|proposal| proposal.hoists) { Spelling::Hoisted } else { Spelling::Plain };
+    let mut indexes: Vec<(Index, Vec<usize>)> = Vec::new();
+    for (collection, Proposal { keys, partial, serves, .. }) in proposals {
+        let index = Index::new(collection, keys, partial);
+        match indexes.iter_mut().find(|(known, _)| *known == index) {
+            Some((_, served)) => served.extend(serves),
+            None => indexes.push((index, serves)),
+        }
+    }
+    let description = if indexes.len() == 1 { format!("a {kind} index") } else { format!("{kind} indexes") };
+    Idea { description, indexes, spelling }
+}
+
+/// The conditions that an operation joins with `and`, and then its order.
+pub(crate) fn predicates(schema: &Schema, operation: &Operation) -> Vec<Predicate> {
+    let (compiler, Some(query)) = (compiler(schema, operation), operation.search()) else { return vec![] };
+    let searches = compiler.searches_of(&query).unwrap_or_default();
+    let tests = searches.iter().flat_map(|search| search.alternatives()).flat_map(|filter| filter.tests());
+    let usable = tests.filter_map(|(_, test)| rank(&test).and(test.origin));
+    let detours = searches.iter().filter_map(|search| Some(compiler.detour(search)?.origin));
+    let usable = usable.chain(detours).collect_vec();
+    let conditions = conjuncts(&query).enumerate().map(|(origin, condition)| Predicate {
+        text: condition.spelled(&operation.parameters),
+        obstacle: (!usable.contains(&origin))
+            .then(|| "only a comparison of a stored field with a given value can use an index".into()),
+    });
+    let order = Predicate::order(&query, &operation.parameters).map(|order| Predicate {
+        obstacle: order.obstacle.or_else(|| {
+            let why = "an index gives an order only of whole documents, by stored fields, with nulls lowest";
+            compiler.stored_order(&query, &searches).is_none().then(|| why.into())
+        }),
+        ..order
+    });
+    conditions.chain(order).collect()
+}

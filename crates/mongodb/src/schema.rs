@@ -1,0 +1,191 @@
+//! Where each field of the model goes in a document, and what kinds of value it has been seen to hold.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use heck::ToSnakeCase;
+use mongodb::bson::raw::CString;
+use persistbench_model::{Action, Change, Expr, ExprKind, Model, Scenario, TypeId};
+
+use crate::compile::Site;
+
+/// The key of an aggregate's version.
+pub(crate) const VERSION: &str = "__v";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// Nothing but the index on `_id`.
+    Untuned,
+    Tuned,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FieldId {
+    pub ty: TypeId,
+    pub index: usize,
+}
+
+pub(crate) struct Slot {
+    pub key: CString,
+    /// The key of a lower-cased copy. `$toLower` knows only ASCII, and no index can hold its result.
+    pub lowered: Option<CString>,
+    /// The most digits before and after the point in any decimal stored here.
+    pub whole_digits: Peak,
+    pub scale: Peak,
+    /// The hardest [`Casing`] of any text stored here.
+    pub casing: Peak,
+}
+
+/// What it takes to lower a text.
+#[derive(Clone, Copy)]
+pub(crate) enum Casing {
+    Ascii,
+    /// Each character has one lower case.
+    Simple,
+    /// `Σ` depends on its neighbours, and `İ` becomes two characters.
+    Special,
+}
+
+/// The greatest number seen, by any of the loader's threads.
+#[derive(Default)]
+pub(crate) struct Peak(AtomicU32);
+
+impl Peak {
+    pub fn get(&self) -> u32 {
+        self.0.load(Relaxed)
+    }
+
+    pub fn see(&self, number: u32) {
+        if number > self.get() {
+            self.0.fetch_max(number, Relaxed);
+        }
+    }
+}
+
+pub(crate) struct Schema {
+    pub scenario: Arc<Scenario>,
+    /// By type and field.
+    slots: Vec<Vec<Slot>>,
+}
+
+impl std::ops::Index<FieldId> for Schema {
+    type Output = Slot;
+    fn index(&self, field: FieldId) -> &Slot {
+        &self.slots[field.ty.0][field.index]
+    }
+}
+
+impl Schema {
+    pub fn new(scenario: &Arc<Scenario>) -> Schema {
+        let (model, lowered) = (&scenario.model, lowered_fields(scenario));
+        let slot = |field: FieldId| {
+            let key = match field.index == 0 && model.aggregates.contains(&field.ty) {
+                true => "_id".into(),
+                false => escaped(&model[field.ty].fields[field.index].name),
+            };
+            let checked = |key: String| CString::try_from(key).expect("names hold no NUL");
+            Slot {
+                lowered: lowered.contains(&field).then(|| checked(format!("{key}%lower"))),
+                key: checked(key),
+                whole_digits: Peak::default(),
+                scale: Peak::default(),
+                casing: Peak::default(),
+            }
+        };
+        let of_type =
+            |ty: TypeId| (0..model[ty].fields.len()).map(|index| slot(FieldId { ty, index })).collect();
+        Schema {
+            scenario: scenario.clone(),
+            slots: (0..model.types.len()).map(TypeId).map(of_type).collect(),
+        }
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.scenario.model
+    }
+
+    pub fn slots(&self, ty: TypeId) -> &[Slot] {
+        &self.slots[ty.0]
+    }
+
+    pub fn collection(&self, form: Form, aggregate: usize) -> String {
+        let model = self.model();
+        let name = |aggregate: usize| word(&model[model.aggregates[aggregate]].name);
+        let clashes = (0..aggregate).any(|earlier| name(earlier) == name(aggregate));
+        format!(
+            "{}{}__{}{}",
+            crate::LAYOUT,
+            if form == Form::Tuned { "_tuned" } else { "" },
+            name(aggregate),
+            if clashes { format!("__{aggregate}") } else { String::new() }
+        )
+    }
+}
+
+/// A short name of ASCII letters, digits and underscores.
+pub(crate) fn word(text: &str) -> String {
+    text.to_snake_case().chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(48).collect()
+}
+
+/// Percent-encodes what a path would read as a step, an operator or a position, and our own two keys.
+fn escaped(name: &str) -> String {
+    let is_taken = ["_id", VERSION].contains(&name) || name.bytes().all(|byte| byte.is_ascii_digit());
+    let escape = |(at, c): (usize, char)| match matches!(c, '.' | '%') || (at == 0 && (is_taken || c == '$'))
+    {
+        true => format!("%{:02X}", u32::from(c)),
+        false => c.to_string(),
+    };
+    name.char_indices().map(escape).collect()
+}
+
+/// The fields whose lower case something compares, sorts or groups by. `ilike` needs no copy.
+fn lowered_fields(scenario: &Scenario) -> Vec<FieldId> {
+    fn find(model: &Model, site: &Site, expr: &Expr, found: &mut Vec<FieldId>) {
+        match &expr.kind {
+            ExprKind::Like(..) => {}
+            ExprKind::Lower(text) if let ExprKind::Path(path) = &text.kind => {
+                let spot = site.spot(model, path);
+                found.extend(spot.field.filter(|field| !spot.steps.is_empty() && !model[field.ty].map_entry))
+            }
+            ExprKind::Lower(text) if let ExprKind::Across(crossing) = &text.kind => {
+                let lowered = Expr { kind: ExprKind::Lower(crossing.inner.clone().into()), ty: expr.ty };
+                find(model, &site.across(crossing), &lowered, found)
+            }
+            ExprKind::Across(crossing) => find(model, &site.across(crossing), &crossing.inner, found),
+            ExprKind::Has(list, condition) => find(model, &site.items(model, list), condition, found),
+            _ => expr.children().into_iter().for_each(|child| find(model, site, child, found)),
+        }
+    }
+    let model = &scenario.model;
+    let operations = scenario.operations.iter().map(|operation| match &operation.action {
+        Action::Query(query) => {
+            (query.from, query.list.as_ref(), query.filter.iter().chain(query.outputs()).collect())
+        }
+        Action::Write(write) => {
+            let set = if let Change::Update(update) = &write.change { &update.set[..] } else { &[] };
+            (write.entity, None, write.filter.iter().chain(set.iter().map(|set| &set.value)).collect())
+        }
+    });
+    let rules = (scenario.unique_rules.iter())
+        .map(|rule| (rule.entity, None, rule.fields.iter().chain(&rule.filter).collect::<Vec<_>>()));
+    let mut found = Vec::new();
+    for (entity, list, expressions) in operations.chain(rules) {
+        for site in model.places_of(entity).into_iter().map(|place| Site::of(model, place)) {
+            let site = list.map_or(site.clone(), |list| site.items(model, &list.path));
+            expressions.iter().for_each(|expr| find(model, &site, expr, &mut found));
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_a_path_would_misread_are_escaped() {
+        let names = ["unit price", "a.b", "a%2Eb", "$set", "us$", "0", "_id", "__v", "größe"];
+        let keys = ["unit price", "a%2Eb", "a%252Eb", "%24set", "us$", "%30", "%5Fid", "%5F_v", "größe"];
+        assert_eq!(names.map(escaped), keys);
+    }
+}

@@ -1,0 +1,194 @@
+//! Sends commands, and keeps account of what each one took.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::TryStreamExt;
+use mongodb::bson::raw::{CStr, cstr};
+use mongodb::bson::{Bson, Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
+use persistbench_record::{ServerInfo, Setting};
+use persistbench_store::{Execution, Result, StoreError};
+
+use super::Workspace;
+
+/// A command may have 16 MiB and 100,000 statements, and no statement is under 20 bytes.
+const BATCH_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) enum Verb {
+    Insert,
+    Update,
+    Delete,
+}
+
+pub struct Database {
+    workspace: Arc<Workspace>,
+    driver: mongodb::Database,
+    /// Whether a write waits for the journal to reach the disk.
+    pub(super) durable: Cell<bool>,
+}
+
+pub(super) fn malformed(error: impl std::fmt::Display) -> StoreError {
+    StoreError::Failed(format!("a MongoDB message is malformed: {error}"))
+}
+
+pub(super) fn raw(document: &Document) -> Result<RawDocumentBuf> {
+    RawDocumentBuf::try_from(document).map_err(malformed)
+}
+
+/// The server picks the smallest type that holds a count. Zero if there is none.
+pub(super) fn number(document: &Document, path: &[&str]) -> u64 {
+    let Some((last, holders)) = path.split_last() else { return 0 };
+    match holders
+        .iter()
+        .try_fold(document, |holder, key| holder.get_document(key).ok())
+        .and_then(|holder| holder.get(last))
+    {
+        Some(Bson::Int32(number)) => *number as u64,
+        Some(Bson::Int64(number)) => *number as u64,
+        Some(Bson::Double(number)) => *number as u64,
+        _ => 0,
+    }
+}
+
+impl Database {
+    pub fn open(workspace: Arc<Workspace>) -> Result<Database> {
+        Ok(Database { driver: workspace.connect()?, workspace, durable: Cell::new(true) })
+    }
+
+    /// For a command that is not measured.
+    pub async fn run(&self, command: Document) -> Result<Document> {
+        let _in_use = self.workspace.in_use().await?;
+        self.driver.run_command(command).await.map_err(|error| self.workspace.failure(error))
+    }
+
+    pub(super) fn limited(&self, mut command: Document) -> Document {
+        let limit_ms = self.workspace.time_limit.as_millis().clamp(1, i32::MAX as u128);
+        command.insert("maxTimeMS", limit_ms as i32);
+        command
+    }
+
+    /// Gives `take` each document of a `find` or an `aggregate`.
+    pub(super) async fn read(
+        &self,
+        command: &Document,
+        execution: &mut Execution,
+        mut take: impl FnMut(&RawDocument) -> Option<()>,
+    ) -> Result<()> {
+        let (command, _in_use) = (raw(command)?, self.workspace.in_use().await?);
+        let sent = Instant::now();
+        let batches =
+            async { self.driver.run_raw_cursor_command(command).batch().await?.try_collect().await };
+        let batches: Vec<_> = batches.await.map_err(|error| self.workspace.failure(error))?;
+        execution.wait += sent.elapsed();
+        for batch in batches {
+            let documents = batch.doc_slices().map_err(malformed)?;
+            execution.round_trips += 1;
+            for document in documents {
+                let document = document.map_err(malformed)?.as_document();
+                execution.rows_received += 1;
+                execution.bytes_received += document.map_or(0, |document| document.as_bytes().len() as u64);
+                document.and_then(&mut take).ok_or_else(|| {
+                    StoreError::Failed("mongodb sent a value that the model cannot hold".into())
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the number of documents that it matched.
+    pub(super) async fn write(&self, mut command: RawDocumentBuf, execution: &mut Execution) -> Result<u64> {
+        command.append(cstr!("writeConcern"), rawdoc! { "w": 1, "j": self.durable.get() });
+        let _in_use = self.workspace.in_use().await?;
+        let sent = Instant::now();
+        let reply =
+            self.driver.run_raw_command(command).await.map_err(|error| self.workspace.failure(error))?;
+        execution.wait += sent.elapsed();
+        execution.round_trips += 1;
+        let first_error = reply.get_array("writeErrors").ok().and_then(|errors| errors.first());
+        match first_error.or(reply.get("writeConcernError")).and_then(Bson::as_document) {
+            Some(error) => Err(self
+                .workspace
+                .refusal(number(error, &["code"]) as i32, error.get_str("errmsg").unwrap_or_default())),
+            None => Ok(number(&reply, &["n"])),
+        }
+    }
+
+    /// Sends statements of one kind in as few commands as is sensible.
+    pub(super) async fn write_all(
+        &self,
+        verb: Verb,
+        collection: &str,
+        statements: Vec<RawDocumentBuf>,
+        execution: &mut Execution,
+    ) -> Result<u64> {
+        let (mut matched, mut statements) = (0, statements.into_iter().peekable());
+        while statements.peek().is_some() {
+            let mut batch = RawArrayBuf::new();
+            while let Some(statement) = statements.next_if(|next| {
+                batch.is_empty() || batch.as_bytes().len() + next.as_bytes().len() <= BATCH_BYTES
+            }) {
+                batch.push(statement);
+            }
+            matched += self.write(verb.command(collection, batch), execution).await?;
+        }
+        Ok(matched)
+    }
+
+    /// `None` unless the user may ask, which takes the role clusterMonitor.
+    async fn storage_engine(&self) -> Result<Option<Document>> {
+        match self.run(doc! { "serverStatus": 1, "metrics": 0, "locks": 0, "tcmalloc": 0 }).await {
+            Ok(status) => Ok(status.get_document("wiredTiger").ok().cloned()),
+            Err(StoreError::Failed(_)) => Ok(None),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// All that the server has written to its journal; zero if it will not say.
+    pub(super) async fn journal_bytes(&self) -> Result<u64> {
+        Ok(self.storage_engine().await?.map_or(0, |engine| number(&engine, &["log", "log bytes written"])))
+    }
+
+    /// Sizes on disk are those of the last checkpoint. A user's server may refuse to make one now.
+    pub(super) async fn checkpoint(&self) -> Result<()> {
+        match self.driver.client().database("admin").run_command(doc! { "fsync": 1 }).await {
+            Err(error) if self.workspace.is_throwaway => Err(self.workspace.failure(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// `settings` are those that a throwaway server was started with.
+    pub async fn info(&self, origin: String, settings: &[(String, String)]) -> Result<ServerInfo> {
+        let (build, hello) = (self.run(doc! { "buildInfo": 1 }).await?, self.run(doc! { "hello": 1 }).await?);
+        let cache_bytes = self
+            .storage_engine()
+            .await?
+            .map(|engine| number(&engine, &["cache", "maximum bytes configured"]));
+        let topology =
+            if hello.contains_key("setName") { "replica set" } else { "standalone, with no oplog" };
+        let seen = [("topology", topology), ("writeConcern", "{ w: 1, j: true }")];
+        let all =
+            seen.into_iter().chain(settings.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        Ok(ServerInfo {
+            version: format!("MongoDB {}", build.get_str("version").unwrap_or_default()),
+            origin,
+            cache_bytes: cache_bytes.unwrap_or(0),
+            settings: all.map(|(name, value)| Setting { name: name.into(), value: value.into() }).collect(),
+        })
+    }
+}
+
+impl Verb {
+    pub fn command(self, collection: &str, statements: RawArrayBuf) -> RawDocumentBuf {
+        let (name, list): (&CStr, &CStr) = match self {
+            Verb::Insert => (cstr!("insert"), cstr!("documents")),
+            Verb::Update => (cstr!("update"), cstr!("updates")),
+            Verb::Delete => (cstr!("delete"), cstr!("deletes")),
+        };
+        let mut command = RawDocumentBuf::new();
+        command.append(name, collection);
+        command.append(list, statements);
+        command
+    }
+}

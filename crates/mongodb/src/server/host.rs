@@ -1,0 +1,160 @@
+//! The layout's forms as the harness sees them, and the scratch copy that it searches for indexes on.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use mongodb::bson::doc;
+use persistbench_model::{Dataset, Operation};
+use persistbench_store::{
+    Candidate, Host, Part, Predicate, Prepared, Progress, Result, SpellingId, Store, TrialCost, Tunable,
+};
+
+use super::prepared::MongoPrepared;
+use super::{Database, MongoStore};
+use crate::compile::Spelling;
+use crate::indexes::{self, Index};
+use crate::schema::Form;
+use crate::shell;
+
+/// By `SpellingId`.
+const SPELLINGS: [Spelling; 3] = [Spelling::Plain, Spelling::Hoisted, Spelling::FromReferents];
+
+pub struct MongoHost<'a> {
+    database: &'a Database,
+    forms: Vec<Form>,
+    progress: Arc<dyn Progress>,
+    /// What the search chose for the tuned form.
+    indexes: RefCell<Vec<Index>>,
+    spellings: RefCell<HashMap<String, Spelling>>,
+    loaded: Cell<Vec<String>>,
+}
+
+impl<'a> MongoHost<'a> {
+    pub fn new(database: &'a Database, forms: Vec<Form>, progress: Arc<dyn Progress>) -> MongoHost<'a> {
+        let (indexes, spellings, loaded) = Default::default();
+        MongoHost { database, forms, progress, indexes, spellings, loaded }
+    }
+
+    /// A store for each form, with what the search has chosen so far.
+    pub async fn stores(&self, dataset: &Arc<Dataset>, rewritten_share: f64) -> Result<Vec<MongoStore<'a>>> {
+        let indexes = self.indexes.borrow().clone();
+        let mut stores =
+            self.database.load(dataset, &self.forms, &indexes, rewritten_share, &*self.progress).await?;
+        self.loaded.set(stores.iter().flat_map(MongoStore::collections).collect());
+        for tuned in stores.iter_mut().filter(|store| store.form == Form::Tuned) {
+            tuned.spellings = self.spellings.borrow().clone();
+        }
+        Ok(stores)
+    }
+}
+
+#[async_trait(?Send)]
+impl Host for MongoHost<'_> {
+    async fn load<'a>(
+        &'a self,
+        dataset: &Arc<Dataset>,
+        rewritten_share: f64,
+    ) -> Result<Vec<Box<dyn Store + 'a>>> {
+        let stores = self.stores(dataset, rewritten_share).await?;
+        Ok(stores.into_iter().map(|store| Box::new(store) as Box<dyn Store>).collect())
+    }
+
+    fn has_layouts_to_tune(&self, trials: TrialCost) -> bool {
+        trials == TrialCost::High && self.forms.contains(&Form::Tuned)
+    }
+
+    async fn rehearse<'a>(
+        &'a self,
+        trials: TrialCost,
+        sample: &Arc<Dataset>,
+        rewritten_share: f64,
+    ) -> Result<Vec<Box<dyn Tunable + 'a>>> {
+        if !self.has_layouts_to_tune(trials) {
+            return Ok(vec![]);
+        }
+        // Waiting for the disk would drown what an index costs a write.
+        self.database.durable.set(false);
+        let stores =
+            self.database.load(sample, &[Form::Tuned], &[], rewritten_share, &*self.progress).await?;
+        self.loaded.set(stores.iter().flat_map(MongoStore::collections).collect());
+        let scratch =
+            |store| Box::new(Scratch { host: self, store, offered: RefCell::default() }) as Box<dyn Tunable>;
+        Ok(stores.into_iter().map(scratch).collect())
+    }
+
+    async fn unload(&self) -> Result<()> {
+        self.database.durable.set(true);
+        for collection in self.loaded.take() {
+            self.database.run(doc! { "drop": collection }).await?;
+        }
+        Ok(())
+    }
+}
+
+struct Scratch<'a> {
+    host: &'a MongoHost<'a>,
+    store: MongoStore<'a>,
+    /// By name.
+    offered: RefCell<HashMap<String, Index>>,
+}
+
+impl Scratch<'_> {
+    fn offer(&self, (index, serves): (Index, Vec<usize>)) -> Part {
+        let leading_key = index.keys.keys().next().map(|key| format!("{} {key}", index.collection));
+        let part =
+            Part { name: index.name.clone(), ddl: vec![shell::create_index(&index)], leading_key, serves };
+        self.offered.borrow_mut().insert(part.name.clone(), index);
+        part
+    }
+}
+
+#[async_trait(?Send)]
+impl Tunable for Scratch<'_> {
+    fn store(&self) -> &dyn Store {
+        &self.store
+    }
+
+    async fn storage_candidates(&self) -> Result<Vec<Candidate>> {
+        Ok(vec![])
+    }
+
+    fn candidates(&self, operation: &Operation) -> Vec<Candidate> {
+        // An operation that cannot be compiled says why in its own cell.
+        let ideas = indexes::ideas(&self.store.schema, operation).unwrap_or_default();
+        let candidate = |idea: indexes::Idea| Candidate {
+            idea: idea.description,
+            parts: idea.indexes.into_iter().map(|index| self.offer(index)).collect(),
+            spelling: SpellingId(idea.spelling as usize),
+        };
+        ideas.into_iter().map(candidate).collect()
+    }
+
+    fn respellings(&self, _: &Operation, _: SpellingId) -> Vec<SpellingId> {
+        vec![]
+    }
+
+    fn predicates(&self, operation: &Operation) -> Vec<Predicate> {
+        indexes::predicates(&self.store.schema, operation)
+    }
+
+    async fn arrange(&self, parts: &[&Part]) -> Result<()> {
+        self.store.drop_all_but(|name| parts.iter().any(|part| part.name == *name)).await?;
+        let wanted = parts.iter().map(|part| self.offered.borrow()[&part.name].clone());
+        let missing = wanted.filter(|index| !self.store.built.borrow().contains(index)).collect_vec();
+        self.store.build(&missing).await.map_err(|error| error.into_refusal(ToString::to_string))
+    }
+
+    fn prepare_as<'a>(&'a self, operation: &'a Operation, spelling: SpellingId) -> Box<dyn Prepared + 'a> {
+        Box::new(MongoPrepared { store: &self.store, operation, spelling: SPELLINGS[spelling.0] })
+    }
+
+    fn adopt(&self, spellings: &[(&Operation, SpellingId)]) -> Option<String> {
+        self.host.indexes.replace(self.store.built.borrow().clone());
+        let spellings = spellings.iter().map(|(operation, id)| (operation.name.clone(), SPELLINGS[id.0]));
+        self.host.spellings.replace(spellings.collect());
+        None
+    }
+}

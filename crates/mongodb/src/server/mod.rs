@@ -1,0 +1,14 @@
+//! Everything that talks to a server.
+
+mod database;
+mod explain;
+mod host;
+mod load;
+mod prepared;
+mod store;
+mod workspace;
+
+pub use self::database::Database;
+pub use self::host::MongoHost;
+pub use self::store::MongoStore;
+pub use self::workspace::{Address, Workspace};

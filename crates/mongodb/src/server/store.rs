@@ -1,0 +1,241 @@
+//! One loaded form of the layout as a store.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use mongodb::bson::{Bson, Document, RawDocumentBuf, doc, rawdoc};
+use persistbench_model::{Item, Operation, ScalarType, Value};
+use persistbench_record::{ColumnRecord, Engine, IndexSize, LayoutKey, LayoutRecord, TableRecord};
+use persistbench_store::{AggregateKey, Execution, Prepared, Result, Store, StoreError, Stored};
+
+use super::Database;
+use super::database::{Verb, number, raw};
+use super::prepared::MongoPrepared;
+use crate::compile::{Spelling, find, to_bson};
+use crate::indexes::Index;
+use crate::schema::{Form, Schema, VERSION};
+use crate::shell;
+
+const DESCRIPTION: &str = "A MongoDB collection per aggregate type, and one document for each aggregate. Nulls are \
+                           explicit, and instants are microseconds in a long.";
+/// Of one `$in`, so that the command stays far below 16 MiB.
+const MOST_IDS: usize = 5000;
+
+pub struct MongoStore<'a> {
+    pub(super) database: &'a Database,
+    pub(super) schema: Arc<Schema>,
+    pub(super) form: Form,
+    /// Whether an aggregate was left out, as larger than any document may be.
+    pub(super) too_large: bool,
+    /// By operation.
+    pub(super) spellings: HashMap<String, Spelling>,
+    pub(super) built: RefCell<Vec<Index>>,
+}
+
+impl<'a> MongoStore<'a> {
+    pub(super) fn new(database: &'a Database, schema: Arc<Schema>, form: Form) -> MongoStore<'a> {
+        MongoStore {
+            database,
+            schema,
+            form,
+            too_large: false,
+            spellings: HashMap::new(),
+            built: RefCell::default(),
+        }
+    }
+
+    pub fn collection(&self, aggregate: usize) -> String {
+        self.schema.collection(self.form, aggregate)
+    }
+
+    pub(super) fn collections(&self) -> Vec<String> {
+        (0..self.schema.model().aggregates.len()).map(|aggregate| self.collection(aggregate)).collect()
+    }
+
+    /// One pass over a collection builds all of its indexes, or none.
+    pub(super) async fn build(&self, indexes: &[Index]) -> Result<()> {
+        for collection in self.collections() {
+            let own = indexes.iter().filter(|index| index.collection == collection).cloned().collect_vec();
+            let definition =
+                |index: &Index| doc! { "key": &index.keys }.into_iter().chain(index.options()).collect();
+            if !own.is_empty() {
+                let definitions: Vec<Document> = own.iter().map(definition).collect();
+                self.database.run(doc! { "createIndexes": collection, "indexes": definitions }).await?;
+                self.built.borrow_mut().extend(own);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the names of those that it dropped.
+    pub(super) async fn drop_all_but(&self, is_wanted: impl Fn(&String) -> bool) -> Result<Vec<String>> {
+        let idle = self.built.borrow_mut().extract_if(.., |index| !is_wanted(&index.name)).collect_vec();
+        for index in &idle {
+            self.database.run(doc! { "dropIndexes": &index.collection, "index": &index.name }).await?;
+        }
+        Ok(idle.into_iter().map(|index| index.name).collect())
+    }
+
+    pub(super) async fn load(
+        &self,
+        aggregate: usize,
+        find: &Document,
+        execution: &mut Execution,
+    ) -> Result<Vec<Stored>> {
+        let mut loaded = Vec::new();
+        let take = |document: &_| self.schema.stored(aggregate, document).map(|stored| loaded.push(stored));
+        self.database.read(find, execution, take).await?;
+        Ok(loaded)
+    }
+
+    /// The statement that stores `after` at `version` over the document that `target` finds, or deletes that.
+    pub(super) fn saving(
+        &self,
+        aggregate: usize,
+        target: &Document,
+        after: Option<(&Value, i64)>,
+    ) -> Result<(Verb, RawDocumentBuf)> {
+        Ok(match after {
+            Some((value, version)) => (
+                Verb::Update,
+                rawdoc! { "q": raw(target)?, "u": self.schema.document(aggregate, value, version) },
+            ),
+            None => (Verb::Delete, rawdoc! { "q": raw(target)?, "limit": 1 }),
+        })
+    }
+
+    async fn describe_collection(&self, aggregate: usize) -> Result<TableRecord> {
+        let (model, name) = (self.schema.model(), self.collection(aggregate));
+        let ask =
+            doc! { "aggregate": &name, "pipeline": [{ "$collStats": { "storageStats": {} } }], "cursor": {} };
+        let reply = self.database.run(ask).await?;
+        let first = reply.get_document("cursor").and_then(|cursor| cursor.get_array("firstBatch")).ok();
+        let stats = first.and_then(|batch| batch.first()?.as_document()?.get_document("storageStats").ok());
+        let stats = stats.ok_or_else(|| StoreError::Failed(format!("MongoDB gave no sizes for {name}")))?;
+        let column = |name: &str, bson_type: String| ColumnRecord {
+            name: name.into(),
+            sql_type: bson_type,
+            primary_key: name == "_id",
+            foreign_key: false,
+        };
+        let ty = model.aggregates[aggregate];
+        let fields = model[ty].fields.iter().zip(self.schema.slots(ty)).flat_map(|(field, slot)| {
+            let keys = std::iter::once(&slot.key).chain(&slot.lowered);
+            keys.map(|key| {
+                column(
+                    key.as_str(),
+                    format!("{}{}", bson_type(field.item), if field.list { "[]" } else { "" }),
+                )
+            })
+        });
+        let indexes = stats.get_document("indexSizes").into_iter().flat_map(Document::keys);
+        Ok(TableRecord {
+            columns: fields.chain([column(VERSION, "int".into())]).collect(),
+            owners: vec![],
+            rows: number(stats, &["count"]),
+            heap_bytes: number(stats, &["storageSize"]),
+            uncompressed_bytes: Some(number(stats, &["size"])),
+            toast_bytes: 0,
+            indexes: indexes
+                .map(|name| IndexSize { name: name.clone(), bytes: number(stats, &["indexSizes", name]) })
+                .collect(),
+            documents: None,
+            name,
+        })
+    }
+}
+
+fn bson_type(item: Item) -> &'static str {
+    match item {
+        Item::Object(_) => "object",
+        Item::Scalar(ScalarType::Uuid) => "UUID",
+        Item::Scalar(ScalarType::Bool) => "bool",
+        Item::Scalar(ScalarType::Int | ScalarType::Date | ScalarType::Timestamp) => "long",
+        Item::Scalar(ScalarType::Decimal) => "decimal",
+        Item::Scalar(ScalarType::Float) => "double",
+        Item::Scalar(ScalarType::Text | ScalarType::Enum | ScalarType::Json) => "string",
+    }
+}
+
+#[async_trait(?Send)]
+impl Store for MongoStore<'_> {
+    fn key(&self) -> LayoutKey {
+        LayoutKey { layout: crate::LAYOUT.into(), tuned: self.form == Form::Tuned }
+    }
+
+    fn prepare<'a>(&'a self, operation: &'a Operation) -> Result<Box<dyn Prepared + 'a>> {
+        let spelling = self.spellings.get(&operation.name).copied().unwrap_or_default();
+        Ok(Box::new(MongoPrepared { store: self, operation, spelling }))
+    }
+
+    async fn fetch(&self, keys: &[AggregateKey]) -> Result<Vec<Stored>> {
+        let mut loaded = Vec::new();
+        for (aggregate, keys) in keys.iter().into_group_map_by(|key| key.aggregate) {
+            for keys in keys.chunks(MOST_IDS) {
+                let ids: Vec<Bson> = keys.iter().map(|key| to_bson(&key.id)).try_collect()?;
+                let command = find(self.collection(aggregate), doc! { "_id": { "$in": ids } });
+                loaded.extend(self.load(aggregate, &command, &mut Execution::default()).await?);
+            }
+        }
+        Ok(loaded)
+    }
+
+    async fn put(&self, aggregates: &[(&AggregateKey, Option<&Value>)]) -> Result<()> {
+        if self.too_large {
+            return Ok(());
+        }
+        for ((aggregate, _), group) in
+            aggregates.iter().into_group_map_by(|(key, value)| (key.aggregate, value.is_some()))
+        {
+            let (mut statements, mut verb) = (Vec::new(), Verb::Update);
+            for (key, value) in group {
+                let mut statement;
+                (verb, statement) =
+                    self.saving(aggregate, &doc! { "_id": to_bson(&key.id)? }, value.zip(Some(1)))?;
+                if value.is_some() {
+                    statement.append(mongodb::bson::raw::cstr!("upsert"), true);
+                }
+                statements.push(statement);
+            }
+            self.database
+                .write_all(verb, &self.collection(aggregate), statements, &mut Execution::default())
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn describe(&self) -> Result<LayoutRecord> {
+        self.database.checkpoint().await?;
+        let mut tables = Vec::new();
+        for aggregate in 0..self.schema.model().aggregates.len() {
+            tables.push(self.describe_collection(aggregate).await?);
+        }
+        let mut ddl = shell::create_collections(&self.schema, self.form);
+        ddl.extend(self.built.borrow().iter().map(shell::create_index));
+        Ok(LayoutRecord {
+            key: self.key(),
+            engine: Engine::Mongodb,
+            description: DESCRIPTION.into(),
+            ddl,
+            tables,
+        })
+    }
+
+    /// WiredTiger has no vacuum to wait for, and the planner keeps no statistics.
+    async fn maintain(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The journal logs no whole pages after one, so there is nothing more to measure.
+    async fn checkpoint(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn keep_only(&self, used: &[String]) -> Result<Vec<(String, String)>> {
+        let dropped = self.drop_all_but(|name| used.contains(name)).await?;
+        Ok(dropped.into_iter().map(|name| (name, "no plan used it at full size".into())).collect())
+    }
+}

@@ -1,0 +1,177 @@
+//! A database of our own on a server, and its removal. No message repeats the URL, since it may hold a password.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mongodb::Client;
+use mongodb::bson::doc;
+use mongodb::error::{Error, ErrorKind};
+use mongodb::options::{ClientOptions, ConnectionString, ServerAddress};
+use persistbench_store::{Result, StoreError};
+use tokio::sync::{RwLock, RwLockReadGuard};
+
+/// Its partial indexes take `$in`.
+const OLDEST_MAJOR: i32 = 6;
+const CONNECT_LIMIT: Duration = Duration::from_secs(15);
+const TIME_LIMIT_EXCEEDED: i32 = 50;
+/// The server's codes for a document, a value or a group that outgrew a fixed limit.
+const TOO_LARGE: [i32; 5] = [146, 292, 10334, 17419, 4568];
+
+pub enum Address {
+    /// That of a throwaway server.
+    Socket(PathBuf),
+    Url(String),
+}
+
+pub struct Workspace {
+    options: ClientOptions,
+    name: String,
+    pub(super) is_throwaway: bool,
+    pub(super) time_limit: Duration,
+    /// Read during each command. MongoDB creates a database at the first write, so one that came after the
+    /// removal would bring it back.
+    removed: RwLock<bool>,
+}
+
+fn bad_url() -> StoreError {
+    StoreError::Refused(
+        "the MongoDB URL is not valid; write mongodb://USER:PASSWORD@HOST:PORT/?OPTION=VALUE, with special \
+         characters percent-encoded"
+            .into(),
+    )
+}
+
+/// The driver's own messages quote parts of the URL, so none is passed on.
+fn parse(url: &str) -> Result<ConnectionString> {
+    // A bare `/` or `?` in a password ends the host part early, and the rest could come back in an error.
+    let after_hosts = url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?']));
+    if after_hosts.is_some_and(|(_, rest)| {
+        rest.split('&').any(|part| part.split('=').next().unwrap_or(part).contains('@'))
+    }) {
+        return Err(bad_url());
+    }
+    ConnectionString::parse(url).map_err(|_| bad_url())
+}
+
+impl Workspace {
+    /// Checks that the server can be used. Nothing is created yet.
+    pub async fn open(address: Address, time_limit: Duration) -> Result<Workspace> {
+        let is_throwaway = matches!(address, Address::Socket(_));
+        let mut options = match address {
+            Address::Socket(path) => ClientOptions::builder().hosts([ServerAddress::Unix { path }]).build(),
+            Address::Url(url) => ClientOptions::parse(parse(&url)?).await.map_err(unreachable)?,
+        };
+        options.app_name.get_or_insert("persistbench".into());
+        options.server_selection_timeout.get_or_insert(CONNECT_LIMIT);
+        let name = format!("persistbench_{:016x}", rand::random::<u64>());
+        let workspace = Workspace { options, name, is_throwaway, time_limit, removed: RwLock::new(false) };
+        workspace.check().await?;
+        Ok(workspace)
+    }
+
+    async fn check(&self) -> Result<()> {
+        let database = self.connect()?;
+        let hello = database.run_command(doc! { "hello": 1 }).await.map_err(unreachable)?;
+        if hello.get_str("msg").is_ok_and(|role| role == "isdbgrid") {
+            return Err(StoreError::Refused(
+                "the MongoDB URL names a mongos; give a mongod or a replica set".into(),
+            ));
+        }
+        let build = database.run_command(doc! { "buildInfo": 1 }).await.map_err(unreachable)?;
+        let major = build.get_array("versionArray").ok().and_then(|version| version.first()?.as_i32());
+        if let Some(major) = major.filter(|major| *major < OLDEST_MAJOR) {
+            return Err(StoreError::Outage(format!(
+                "the server is MongoDB {major}; use version {OLDEST_MAJOR} or newer"
+            )));
+        }
+        database.list_collection_names().await.map(drop).map_err(|error| {
+            StoreError::Outage(format!(
+                "cannot use a new database on the MongoDB server: {}; its user needs the roles \
+                 readWriteAnyDatabase and dbAdminAnyDatabase",
+                reason(&error)
+            ))
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// With connections of its own, which belong to the current runtime.
+    pub(super) fn connect(&self) -> Result<mongodb::Database> {
+        Ok(Client::with_options(self.options.clone()).map_err(unreachable)?.database(&self.name))
+    }
+
+    /// To be held while a command runs.
+    pub(super) async fn in_use(&self) -> Result<RwLockReadGuard<'_, bool>> {
+        let removed = self.removed.read().await;
+        if *removed {
+            Err(StoreError::Outage("the run's database has been removed".into()))
+        } else {
+            Ok(removed)
+        }
+    }
+
+    /// Waits for the commands that are running, and refuses any more.
+    pub async fn remove(&self) -> Result<()> {
+        *self.removed.write().await = true;
+        self.connect()?.drop().await.map_err(|error| self.failure(error))
+    }
+
+    pub(super) fn failure(&self, error: Error) -> StoreError {
+        match &*error.kind {
+            ErrorKind::Command(refusal) => self.refusal(refusal.code, &refusal.message),
+            _ => StoreError::Outage(format!("MongoDB stopped answering: {}", reason(&error))),
+        }
+    }
+
+    pub(super) fn refusal(&self, code: i32, message: &str) -> StoreError {
+        match code {
+            TIME_LIMIT_EXCEEDED => StoreError::TimedOut(self.time_limit),
+            _ if TOO_LARGE.contains(&code) => StoreError::Unsupported(format!(
+                "it outgrew one of MongoDB's fixed limits on size (error {code})"
+            )),
+            _ => StoreError::Failed(format!("MongoDB said: {message} (error {code})")),
+        }
+    }
+}
+
+fn reason(error: &Error) -> String {
+    match &*error.kind {
+        ErrorKind::Command(refusal) => refusal.code_name.clone(),
+        ErrorKind::Authentication { .. } => "it refused the user name or the password".into(),
+        // The whole message is a dump of the topology, which ends in the last error of each server.
+        ErrorKind::ServerSelection { message, .. } => match message.split_once("Error: Kind: ") {
+            Some((_, cause)) => cause.split(", labels").next().unwrap_or(cause).into(),
+            None => "no server that takes writes answered in time".into(),
+        },
+        other => other.to_string(),
+    }
+}
+
+fn unreachable(error: Error) -> StoreError {
+    StoreError::Outage(format!(
+        "cannot connect to MongoDB: {}; check the URL, and that the server is running",
+        reason(&error)
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn malformed_urls_are_refused_without_being_repeated() {
+        for url in [
+            "",
+            "postgres://me:secret@db/app",
+            "mongodb://me:secret@db:port/",
+            "mongodb://me:12/secret@db/",
+            "mongodb://me:12?secret@db/",
+            "mongodb://me:secret@db/?tls=secret",
+        ] {
+            assert!(!parse(url).unwrap_err().to_string().contains("secret"), "{url}");
+        }
+        assert!(parse("mongodb://me:secret@db/app?appName=@db").is_ok());
+    }
+}

@@ -1,0 +1,117 @@
+//! Commands as mongosh spells them, for people to read.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use mongodb::bson::{Bson, Document, doc};
+use persistbench_model::{Action, Change, Operation, Scenario};
+
+use crate::compile::{Compiler, Spelling, Work, placeholder};
+use crate::indexes::Index;
+use crate::schema::{Form, Schema, VERSION};
+
+const WIDTH: usize = 100;
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+fn key(name: &str) -> String {
+    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c))
+        && name.starts_with(|c: char| !c.is_ascii_digit());
+    if is_bare { name.into() } else { quoted(name) }
+}
+
+/// On one line if that fits after `indent` spaces.
+fn spelled(value: &Bson, indent: usize) -> String {
+    let (open, close, parts): (_, _, Vec<_>) = match value {
+        Bson::Document(fields) => {
+            let field =
+                |(name, value): (&String, _)| format!("{}: {}", key(name), spelled(value, indent + 2));
+            ("{ ", " }", fields.iter().map(field).collect())
+        }
+        Bson::Array(items) => ("[", "]", items.iter().map(|item| spelled(item, indent + 2)).collect()),
+        Bson::Symbol(name) => return name.replace(char::is_control, " "),
+        Bson::String(text) => return quoted(text),
+        Bson::Int64(number) if i32::try_from(*number).is_err() => return format!("Long(\"{number}\")"),
+        Bson::Decimal128(number) => return format!("Decimal128(\"{number}\")"),
+        Bson::Binary(id) if let Ok(id) = id.to_uuid() => return format!("UUID(\"{id}\")"),
+        Bson::RegularExpression(regex) => {
+            return format!("BSONRegExp({}, \"{}\")", quoted(regex.pattern.as_str()), regex.options);
+        }
+        other => return other.to_string(),
+    };
+    let line = format!("{open}{}{close}", parts.join(", "));
+    let (open, close, margin) = (open.trim(), close.trim(), " ".repeat(indent));
+    if parts.is_empty() {
+        format!("{open}{close}")
+    } else if indent + line.len() <= WIDTH && !line.contains('\n') {
+        line
+    } else {
+        format!("{open}\n{margin}  {}\n{margin}{close}", parts.join(&format!(",\n{margin}  ")))
+    }
+}
+
+pub(crate) fn document(document: &Document) -> String {
+    spelled(&document.clone().into(), 0)
+}
+
+pub(crate) fn command(command: &Document) -> String {
+    format!("db.runCommand({})", document(command))
+}
+
+pub(crate) fn create_index(index: &Index) -> String {
+    format!("db.{}.createIndex({}, {})", index.collection, document(&index.keys), document(&index.options()))
+}
+
+pub(crate) fn create_collections(schema: &Schema, form: Form) -> Vec<String> {
+    let create = |aggregate| format!("db.createCollection({})", quoted(&schema.collection(form, aggregate)));
+    (0..schema.model().aggregates.len()).map(create).collect()
+}
+
+/// The commands that work without values stands for, in order.
+pub(crate) fn commands(schema: &Schema, form: Form, operation: &Operation, work: Work) -> Vec<Document> {
+    let deletes = matches!(&operation.action, Action::Write(write) if matches!(write.change, Change::Delete));
+    let save = |aggregate| {
+        let (collection, loaded) = (
+            schema.collection(form, aggregate),
+            doc! { "_id": placeholder("id"), VERSION: placeholder("version") },
+        );
+        match deletes {
+            true => doc! { "delete": collection, "deletes": [{ "q": loaded, "limit": 1 }] },
+            false => {
+                doc! { "update": collection, "updates": [{ "q": loaded, "u": placeholder("changedDocument") }] }
+            }
+        }
+    };
+    match work {
+        Work::Read(reading) => vec![reading.command],
+        Work::Insert(aggregate) => {
+            vec![
+                doc! { "insert": schema.collection(form, aggregate), "documents": [placeholder("newDocument")] },
+            ]
+        }
+        Work::InServer { commands, .. } => commands,
+        Work::LoadAndSave(loads) => {
+            loads.into_iter().flat_map(|(aggregate, load)| [load, save(aggregate)]).collect()
+        }
+    }
+}
+
+/// What creates the untuned layout.
+pub fn creation(scenario: &Arc<Scenario>) -> Vec<String> {
+    create_collections(&Schema::new(scenario), Form::Untuned)
+}
+
+/// An operation's commands, with names in place of its values.
+pub fn statements(scenario: &Arc<Scenario>, operation: &Operation) -> String {
+    let schema = Schema::new(scenario);
+    match Compiler::new(&schema, Form::Untuned, Spelling::Plain, &operation.parameters, None)
+        .operation(operation, &[])
+    {
+        Ok(work) => {
+            commands(&schema, Form::Untuned, operation, work).iter().map(|one| command(one) + ";\n").join("")
+        }
+        Err(why) => format!("// Unsupported: {}.\n", why.to_string().replace(char::is_control, " ")),
+    }
+}
