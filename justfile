@@ -10,6 +10,10 @@ bench *args:
 bench-effects:
     for name in toast-cliff one-key-change blind-estimate; do cargo run --release -- bench $name --untuned; done
 
+# A hand-written hybrid beside a suggested one, and a workload that no pure layout fits
+bench-hybrids:
+    for name in helpdesk no-pure-fit; do cargo run --release -- bench $name --suggest; done
+
 # Polling against NOTIFY, on both scheduler fixtures
 bench-scheduler:
     cargo run --release -- scheduler

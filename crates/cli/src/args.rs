@@ -95,6 +95,9 @@ pub struct Bench {
     /// Repeat the run after this many writes of the workload, such as 20k
     #[arg(long, value_name = "N", value_parser = count)]
     pub age: Option<u64>,
+    /// First search for a better hybrid, for up to this long, and measure it too [default time: 2m, or 30s with --quick]
+    #[arg(long, value_name = "TIME", require_equals = true, value_parser = humantime::parse_duration)]
+    pub suggest: Option<Option<Duration>>,
     #[command(flatten)]
     pub server: Server,
     #[command(flatten)]
@@ -132,7 +135,7 @@ pub struct Query {
     pub scenario: PathBuf,
     /// The NAME of a [query.NAME]
     pub query: String,
-    /// document, private-fields, plain, document-scan, document-promoted, document-side-table or mongodb
+    /// document, private-fields, plain, document-scan, document-promoted, document-side-table, mongodb, or one of the scenario's own
     #[arg(long, value_name = "L")]
     pub layout: String,
     /// Search for the layout's indexes first, and answer from its tuned form
@@ -181,7 +184,7 @@ pub struct Report {
 
 #[derive(Args)]
 pub struct Layouts {
-    /// Any of document, private-fields, plain and mongodb, and the remedies document-scan, document-promoted and document-side-table [default: the first three, and in `bench` the remedies that have a use]
+    /// Any of document, private-fields, plain and mongodb, the scenario's own, and the remedies document-scan, document-promoted and document-side-table [default: the first three, the scenario's own, and in `bench` the remedies that have a use]
     #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
     pub names: Vec<String>,
 }

@@ -26,6 +26,8 @@ pub struct Effort {
     pub(crate) probe_passes: usize,
     /// The size, as JSON, of the search's scratch copies of documents.
     sample_bytes: u64,
+    /// Whether to measure the WAL of the first write after a checkpoint.
+    pub(crate) checkpoints: bool,
 }
 
 pub(crate) struct Schedule {
@@ -45,6 +47,7 @@ impl Effort {
         probe_pass: Duration::from_millis(20),
         probe_passes: 2,
         sample_bytes: 24 << 20,
+        checkpoints: true,
     };
 
     pub const QUICK: Effort = Effort {
@@ -57,7 +60,25 @@ impl Effort {
         probe_pass: Duration::from_millis(4),
         probe_passes: 2,
         sample_bytes: 2 << 20,
+        checkpoints: true,
     };
+
+    /// For one of the many comparisons in the search for a hybrid, which has a sample of its own.
+    pub(crate) const DUEL: Effort = Effort {
+        turn: Duration::from_millis(4),
+        total: Duration::from_millis(200),
+        fewest_rounds: 7,
+        most_rounds: 12,
+        counted: 3,
+        sample_bytes: 1 << 40,
+        checkpoints: false,
+        ..Effort::QUICK
+    };
+
+    /// The aggregates on which hybrids are compared.
+    pub(crate) fn hybrid_sample(&self, dataset: &Dataset) -> u64 {
+        Effort { sample_bytes: self.sample_bytes / 2, ..*self }.search_sample(dataset, TrialCost::High)
+    }
 
     /// Enough that no write meets the same target twice.
     pub fn executions(&self, operation: &Operation) -> usize {

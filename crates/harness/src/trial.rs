@@ -119,7 +119,7 @@ impl Bench<'_> {
         keep: &dyn Fn(&Observations),
     ) -> Result<()> {
         let trial = observations.trials.len() - 1;
-        let with_checkpoints = observations.trials[trial].kind == TrialKind::Main;
+        let with_checkpoints = self.effort.checkpoints && observations.trials[trial].kind == TrialKind::Main;
         let mut writes = Vec::new();
         // A wrong write leaves its store in a state that nothing more can be checked against.
         let mut sound = vec![true; stores.len()];

@@ -10,6 +10,7 @@ mod measurement;
 mod plan;
 mod run;
 pub mod scheduler;
+mod suggestion;
 mod tuning;
 mod workload;
 
@@ -18,5 +19,6 @@ pub use layout::*;
 pub use measurement::*;
 pub use plan::*;
 pub use run::*;
+pub use suggestion::*;
 pub use tuning::*;
 pub use workload::*;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, LayoutRecord, Operation, Tuning};
+use crate::{Cell, LayoutRecord, Operation, Suggestion, Tuning};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -25,6 +25,9 @@ pub struct Run {
     pub trials: Vec<Trial>,
     /// Every cell of every trial.
     pub results: Vec<Cell>,
+    /// With `--suggest`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<Suggestion>,
     /// What this run left out and why, one sentence each.
     pub not_tested: Vec<String>,
 }
@@ -74,7 +77,7 @@ pub struct Environment {
     pub mongodb: Option<ServerInfo>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServerInfo {
     /// Such as "PostgreSQL 15.18".
     pub version: String,

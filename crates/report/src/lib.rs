@@ -18,6 +18,7 @@ mod recommendation;
 pub mod scheduler;
 mod scorecard;
 mod sections;
+mod suggestion;
 mod terminal;
 mod warnings;
 

@@ -28,6 +28,11 @@ pub fn summary(judged: &Judged) -> String {
             recommendation.conditions.iter().map(|condition| wrapped(&format!("- {condition}"), "  "));
         blocks.push(format!("What would change the answer:\n{}", conditions.format("\n")));
     }
+    if let Some((finding, block)) = crate::suggestion::for_terminal(judged) {
+        blocks.extend(
+            [wrapped(&finding, ""), block.trim_end().into()].into_iter().filter(|block| !block.is_empty()),
+        );
+    }
     blocks.extend(caveats(judged.run, Markup::Plain).iter().map(|caveat| wrapped(caveat, "")));
     blocks.extend(wrong_answers(judged.run).map(|(cell, mismatch)| {
         let difference =

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use persistbench_model::eval::Row;
-use persistbench_model::{Arguments, Dataset, InputError, Operation, Value};
+use persistbench_model::{Arguments, Dataset, Hybrid, InputError, Model, Operation, Storage, TypeId, Value};
 use persistbench_record::{Coupling, Examined, LayoutKey, LayoutRecord, Statement};
 
 pub use crate::arena::*;
@@ -79,6 +79,15 @@ pub trait Host {
     ) -> Result<Vec<Box<dyn Tunable + 'a>>>;
 
     async fn unload(&self) -> Result<()>;
+}
+
+/// A host whose layouts can be exchanged, for the search for a hybrid.
+pub trait Redesign: Host {
+    /// From now on it loads these. One that it has tuned under the same name keeps its indexes.
+    fn offer(&self, model: &Model, hybrids: &[&Hybrid], tuned: bool) -> Result<()>;
+
+    /// `None` for a field that is inside its aggregate's document.
+    fn storage(&self, model: &Model, hybrid: &Hybrid, ty: TypeId, field: usize) -> Option<Storage>;
 }
 
 /// Told what is going on, for showing to the user.

@@ -28,6 +28,7 @@ pub fn run(rates: &[(&str, f64)], timings: &Timings) -> Run {
         elapsed_s: 1.0,
         quick: false,
         partial: None,
+        suggestion: None,
         method: Method { noise_band: 0.05, rewritten_share: 0.1, rtt_us: None },
         environment: Environment {
             tool_version: String::new(),

@@ -9,11 +9,12 @@ use itertools::Itertools;
 use persistbench_harness::{Bench, Effort, Observations, REWRITTEN_SHARE, describe_operation};
 use persistbench_model::{Dataset, Operation, Scenario, Sizing};
 use persistbench_postgres::PgHost;
-use persistbench_record::{Environment, FORMAT, Method, Outcome, Run, TrialKind};
+use persistbench_record::{FORMAT, Method, Outcome, Run, ServerInfo, TrialKind};
 use persistbench_server::Source;
 use persistbench_store::Hosts;
 
 use super::repeat::Repeat;
+use super::suggest::Search;
 use crate::failure::{Failure, Result};
 use crate::output::{Folder, note};
 use crate::session::{self, Request, Session};
@@ -22,26 +23,36 @@ use crate::{args, builtin, environment, mongodb};
 const QUICK_AGGREGATES: u64 = 10_000;
 
 pub fn run(args: args::Bench) -> Result {
-    let (started, started_at) = (Instant::now(), Utc::now());
+    let started = Instant::now();
     let scenario = builtin::open(&args.scenario)?;
     let forms = if args.untuned { super::Forms::Untuned } else { super::Forms::Both };
-    let mappings = super::mappings(&scenario, &args.layouts.names, forms)?;
+    let mut mappings = super::mappings(&scenario, &args.layouts.names, forms)?;
     let mongodb = args.mongodb.source(&args.layouts.names)?;
     let operations = operations(&scenario, &args)?;
     let trials = trials(&scenario, &args)?;
     let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
 
-    let layouts = mappings.len().max(2 * usize::from(mongodb.is_some()));
+    let search = Search::of(&args, &scenario, &mappings)?;
+
+    let layouts =
+        (mappings.len() + 2 * usize::from(search.is_some())).max(2 * usize::from(mongodb.is_some()));
     let data_bytes =
         trials.iter().map(|(_, dataset)| super::stored_bytes(dataset, layouts)).max().unwrap_or(0);
     let named = !args.layouts.names.is_empty();
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
+    let mut blank = blank_run(&scenario, &args, mongodb.as_ref());
     let finished = Arc::new(Mutex::new(None));
     let kept = finished.clone();
     let outcome = session::run_with(
         &Request { server: &args.server, data_bytes, keep_schema: None },
         mongodb.as_ref(),
         async move |session: &Session| {
+            if let Some(search) = search {
+                let (suggestion, found) =
+                    search.run(session, &trials[0].1, &operations, (&blank, effort)).await?;
+                blank.suggestion = Some(suggestion);
+                mappings.extend(found);
+            }
             let (mut host, mut servers) = (Hosts(vec![]), vec![]);
             if !mappings.is_empty() {
                 host.0.push(Box::new(PgHost::new(
@@ -56,54 +67,29 @@ pub fn run(args: args::Bench) -> Result {
                 host.0.push(mongodb.host(forms, session.progress.clone()));
                 servers.push(mongodb.info().await?);
             }
+            blank.environment.mongodb = servers.get(1).cloned();
+            blank.environment.server = servers.remove(0);
+            let filled = |Observations { trials, cells }| Run { trials, results: cells, ..blank.clone() };
+            let keep = |observations: &Observations| {
+                *kept.lock().unwrap_or_else(PoisonError::into_inner) = Some(filled(observations.clone()));
+            };
             let bench = Bench {
                 host: &host,
                 operations: operations.iter().collect(),
                 effort,
                 progress: &*session.progress,
             };
-            let keep = |observations: &Observations| {
-                *kept.lock().unwrap_or_else(PoisonError::into_inner) =
-                    Some((observations.clone(), servers.clone()));
-            };
-            Ok((bench.run_keeping(trials, &keep).await?, servers))
+            Ok(filled(bench.run_keeping(trials, &keep).await?))
         },
     );
     let finished = finished.lock().unwrap_or_else(PoisonError::into_inner).take();
-    let ((observations, mut servers), stopped) = match (outcome, finished) {
+    let (mut run, stopped) = match (outcome, finished) {
         (Ok(whole), _) => (whole, None),
         (Err(failure), Some(part)) => (part, Some(failure)),
         (Err(failure), None) => return Err(failure),
     };
-
-    let mut run = Run {
-        format: FORMAT,
-        scenario: environment::scenario(&scenario),
-        command: command(&args, mongodb.as_ref()),
-        started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
-        elapsed_s: started.elapsed().as_secs_f64(),
-        quick: args.quick,
-        partial: stopped.as_ref().map(Failure::early_end),
-        method: Method {
-            noise_band: persistbench_harness::NOISE_BAND,
-            rewritten_share: REWRITTEN_SHARE,
-            rtt_us: args.rtt.map(|rtt| rtt.as_secs_f64() * 1e6),
-        },
-        environment: Environment {
-            mongodb: servers.get(1).cloned(),
-            ..environment::describe(servers.remove(0))
-        },
-        operations: scenario
-            .operations
-            .iter()
-            .filter(|operation| is_chosen(operation, &args))
-            .map(describe_operation)
-            .collect(),
-        trials: observations.trials,
-        results: observations.cells,
-        not_tested: not_tested(&scenario, &args),
-    };
-    run.not_tested.extend(mongodb.as_ref().map(mongodb::Source::not_tested));
+    run.elapsed_s = started.elapsed().as_secs_f64();
+    run.partial = stopped.as_ref().map(Failure::early_end);
     let verdict = wrong_answers(&mut run, scenario.reads_files());
     let saved = folder.save(&run);
     match stopped {
@@ -112,6 +98,34 @@ pub fn run(args: args::Bench) -> Result {
             Err(failure)
         }
         None => saved.and(verdict),
+    }
+}
+
+/// What is known of the run before there is a server.
+fn blank_run(scenario: &Scenario, args: &args::Bench, mongodb: Option<&mongodb::Source>) -> Run {
+    let chosen = scenario.operations.iter().filter(|operation| is_chosen(operation, args));
+    Run {
+        format: FORMAT,
+        scenario: environment::scenario(scenario),
+        command: command(args, mongodb),
+        started_at: Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true),
+        elapsed_s: 0.0,
+        quick: args.quick,
+        partial: None,
+        method: Method {
+            noise_band: persistbench_harness::NOISE_BAND,
+            rewritten_share: REWRITTEN_SHARE,
+            rtt_us: args.rtt.map(|rtt| rtt.as_secs_f64() * 1e6),
+        },
+        environment: environment::describe(ServerInfo::default()),
+        operations: chosen.map(describe_operation).collect(),
+        trials: vec![],
+        results: vec![],
+        suggestion: None,
+        not_tested: not_tested(scenario, args)
+            .into_iter()
+            .chain(mongodb.map(mongodb::Source::not_tested))
+            .collect(),
     }
 }
 
@@ -208,6 +222,13 @@ fn command(args: &args::Bench, mongodb: Option<&mongodb::Source>) -> String {
         .flag("rtt", args.rtt.map(|rtt| format!("{}us", rtt.as_micros())))
         .flag("stretch", args.stretch)
         .flag("age", args.age)
+        .switch(
+            &args
+                .suggest
+                .flatten()
+                .map_or("suggest".into(), |limit| format!("suggest={}ms", limit.as_millis())),
+            args.suggest.is_some(),
+        )
         .switch(mongodb.map_or("", mongodb::Source::flag), mongodb.is_some())
         .on(&args.server)
 }

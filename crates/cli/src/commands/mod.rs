@@ -15,6 +15,7 @@ pub mod report;
 pub mod scheduler;
 pub mod schema;
 pub mod sql;
+mod suggest;
 
 use std::sync::Arc;
 

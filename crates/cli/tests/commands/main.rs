@@ -17,6 +17,7 @@ mod privacy;
 mod project;
 mod running;
 mod stopping;
+mod suggest;
 #[path = "../support/mod.rs"]
 mod support;
 mod users_text;

@@ -13,7 +13,7 @@ use crate::conform;
 use crate::support::{Fixture, database};
 
 /// `model` declares `Item`, with int ids. Each query comes with its answer's lines.
-async fn expect(model: &str, data: &[&str], queries: &[(&str, &[&str])]) {
+pub async fn expect(model: &str, data: &[&str], queries: &[(&str, &[&str])]) {
     let queries_text =
         queries.iter().enumerate().map(|(index, (query, _))| format!("[query.q{index}]\n{query}\n")).join("");
     let scenario = format!(
@@ -48,7 +48,7 @@ async fn expect(model: &str, data: &[&str], queries: &[(&str, &[&str])]) {
     }
 }
 
-fn ids_where(condition: &str) -> String {
+pub fn ids_where(condition: &str) -> String {
     format!("from = 'Item'\nselect = 'id'\nwhere = {}", crate::random::quoted(condition))
 }
 

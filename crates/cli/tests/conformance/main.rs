@@ -10,6 +10,7 @@ mod mongodb;
 mod plans;
 mod properties;
 mod random;
+mod reporting;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -21,6 +21,8 @@ pub(crate) struct Needs {
     pub addresses: bool,
     /// Its place in the list that the query ranges over.
     pub position: bool,
+    /// Leaves out the tests that the spelling adds for its indexes.
+    pub no_prefilters: bool,
 }
 
 impl Needs {
@@ -131,6 +133,9 @@ impl<'a> Compiler<'a> {
                 present = None;
             }
             branch.filter(filter.as_ref());
+            if !needs.no_prefilters {
+                branch.prefilter(filter.as_ref());
+            }
             branch.ensure(present);
             let finished = finish(&mut branch);
             (branch, finished)
@@ -304,7 +309,7 @@ impl Branch<'_> {
     /// Tests of a stored document come before it is unpacked if an index may serve them, if they cost
     /// no reading of it, or if they cost one reading that is likely to spare most of the rest.
     fn filter(&mut self, filter: Option<&model::Expr>) {
-        let (spelling, table) = (self.compiler.spelling, self.table_of(self.row_of(self.top)));
+        let spelling = self.compiler.spelling;
         let conjuncts = filter.map(model::Expr::conjuncts).unwrap_or_default();
         let mut readings_left = 1;
         for conjunct in &conjuncts {
@@ -324,7 +329,11 @@ impl Branch<'_> {
                 self.restrict(condition);
             }
         }
-        for conjunct in conjuncts.iter().filter(|_| spelling.contained) {
+    }
+
+    fn prefilter(&mut self, filter: Option<&model::Expr>) {
+        let (spelling, table) = (self.compiler.spelling, self.table_of(self.row_of(self.top)));
+        for conjunct in filter.into_iter().flat_map(model::Expr::conjuncts).filter(|_| spelling.contained) {
             self.containment(conjunct).into_iter().for_each(|test| self.restrict_first(test));
         }
         for prefilter in spelling.prefilters.iter().filter(|prefilter| prefilter.table == table) {

@@ -10,6 +10,7 @@ mod contained;
 mod expression;
 mod fetch;
 mod grouped;
+mod head;
 mod prefilter;
 mod query;
 mod trace;
@@ -25,6 +26,7 @@ use sea_query::Expr;
 pub(crate) use self::branch::{Branch, JsonSpot, Nesting, NodeId, RowId, Spot};
 pub(crate) use self::branches::{Needs, can_split};
 pub(crate) use self::expression::{Term, in_subjects_type};
+pub(crate) use self::head::first_page;
 pub(crate) use self::prefilter::{Check, Prefilter, Summary, Test};
 pub(crate) use self::query::{Holding, Reading};
 pub(crate) use self::union::{Cells, Union, cell_name};
@@ -54,6 +56,8 @@ pub struct Spelling {
     pub(crate) stored: bool,
     /// Also tests array and jsonb columns for containment, where GIN on them can help.
     pub(crate) contained: bool,
+    /// Looks for the page at the head of the order before it uses the prefilters.
+    pub(crate) head_first: bool,
     pub(crate) prefilters: Vec<Prefilter>,
     pub(crate) promoted: Vec<Promoted>,
     /// Reads no column but the document, as inside a function of it.

@@ -7,7 +7,7 @@ use sea_query::{Expr, ExprTrait, JoinType, NullOrdering, Order, PostgresQueryBui
 
 use super::expression::Term;
 use super::fetch::Fetched;
-use super::{Branch, Cells, Compiler, FetchShape, Inputs, Needs, Union, cell_name};
+use super::{Branch, Cells, Compiler, FetchShape, Inputs, Needs, Union, cell_name, first_page};
 use crate::sql::{self, SqlType};
 use crate::wire::{Decoder, Part, Read, Wire};
 
@@ -56,7 +56,7 @@ fn default_shape(query: &Query) -> FetchShape {
     if short_page || (by_key && query.offset == 0) { FetchShape::Nested } else { FetchShape::PerTable }
 }
 
-fn order(select: &mut SelectStatement, query: &Query, keys: impl IntoIterator<Item = Expr>) {
+pub(super) fn order(select: &mut SelectStatement, query: &Query, keys: impl IntoIterator<Item = Expr>) {
     for (key, expr) in query.order.iter().zip(keys) {
         let direction = if key.descending { Order::Desc } else { Order::Asc };
         match key.nulls_first {
@@ -90,20 +90,30 @@ impl<'a> Compiler<'a> {
         let mut needs = Needs::default();
         query.columns.iter().for_each(|column| needs.returned(&column.expr));
         query.order.iter().for_each(|key| needs.expr(&key.expr));
-        let branches = self.branches_of(query, query.filter.as_ref(), needs, |branch| {
-            branch.keeps_order = self.spelling.stored && query.limit.is_some();
-            let mut fetched = Fetched::new(shape == FetchShape::Nested);
-            query.columns.iter().for_each(|column| fetched.add(branch, &column.expr));
-            let sort_keys =
-                query.order.iter().map(|key| branch.term(&key.expr, branch.instance)).collect_vec();
-            let id = (shape == FetchShape::Join && query.order.is_empty() && !self.mapping.layout.documents)
-                .then(|| {
-                    let id =
-                        branch.term(&model::Expr::id(self.model, query.from, Anchor::Up(0)), branch.instance);
-                    fetched.cells.add(id.expr.clone(), id.sql_type())
-                });
-            (fetched, sort_keys, id)
-        });
+        let rows = first_page(self.model, query).filter(|_| self.spelling.head_first);
+        let ids = rows.map(|rows| self.page_ids(query, rows));
+        needs.no_prefilters = ids.is_some();
+        let branches =
+            self.branches_of(query, query.filter.as_ref().filter(|_| ids.is_none()), needs, |branch| {
+                if let Some(ids) = &ids {
+                    let id = branch.key(branch.row_of(branch.top)).remove(0).0;
+                    branch.restrict_stored(id.eq(sql::call("ANY", [ids.clone()])));
+                }
+                branch.keeps_order = self.spelling.stored && query.limit.is_some();
+                let mut fetched = Fetched::new(shape == FetchShape::Nested);
+                query.columns.iter().for_each(|column| fetched.add(branch, &column.expr));
+                let sort_keys =
+                    query.order.iter().map(|key| branch.term(&key.expr, branch.instance)).collect_vec();
+                let id = (shape == FetchShape::Join
+                    && query.order.is_empty()
+                    && !self.mapping.layout.documents)
+                    .then(|| {
+                        let id = branch
+                            .term(&model::Expr::id(self.model, query.from, Anchor::Up(0)), branch.instance);
+                        fetched.cells.add(id.expr.clone(), id.sql_type())
+                    });
+                (fetched, sort_keys, id)
+            });
         let members = branches.into_iter().map(|(branch, (fetched, sort_keys, id))| Member {
             select: branch.select(),
             fetched,

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use persistbench_model::Dataset;
-use persistbench_store::{DEFAULT_TIME_LIMIT, Host, Progress, Result, Store, TrialCost, Tunable};
+use persistbench_model::{Dataset, Hybrid, Model, Storage, TypeId};
+use persistbench_store::{DEFAULT_TIME_LIMIT, Host, Progress, Redesign, Result, Store, TrialCost, Tunable};
 
 use super::Database;
 use super::tunable::Scratch;
+use crate::layout::Layout;
 use crate::mapping::Mapping;
 
 pub struct PgHost<'a> {
@@ -97,5 +98,22 @@ impl Host for PgHost<'_> {
         self.database.set_durable(true).await?;
         self.database.connection.set_time_limit(self.database.workspace.time_limit).await;
         self.database.unload(&self.loaded.take()).await
+    }
+}
+
+impl Redesign for PgHost<'_> {
+    fn offer(&self, model: &Model, hybrids: &[&Hybrid], tuned: bool) -> Result<()> {
+        let mapping = |hybrid: &&Hybrid| {
+            let known = self.mappings().into_iter().find(|known| known.layout.name == hybrid.name);
+            let layout = Layout::of(model, hybrid);
+            known.map_or_else(|| Mapping::new(model, &if tuned { layout.tuned() } else { layout }), Ok)
+        };
+        let offered = hybrids.iter().map(mapping).collect::<Result<_>>()?;
+        self.mappings.replace(offered);
+        Ok(())
+    }
+
+    fn storage(&self, model: &Model, hybrid: &Hybrid, ty: TypeId, field: usize) -> Option<Storage> {
+        Layout::of(model, hybrid).storage(model, ty, field)
     }
 }

@@ -22,7 +22,7 @@ pub(crate) use self::atoms::predicates;
 pub(crate) use self::storage::storage_ideas;
 pub(crate) use self::structure::{Kind, Structure};
 pub(crate) use self::uniqueness::{Enforcement, Enforcer};
-use crate::compile::{FetchShape, Spelling};
+use crate::compile::{FetchShape, Spelling, first_page};
 use crate::layout::Remedy;
 use crate::mapping::Mapping;
 
@@ -79,6 +79,7 @@ impl Adviser<'_> {
         let mut ideas = self.btrees(query);
         let beside_btrees = |idea: Idea| ideas.first().cloned().unwrap_or_default().and(idea);
         let in_columns = self.contained_columns(query).filter(|_| !layout.documents);
+        let is_a_page = first_page(self.model, query).is_some();
         let query = &of_holders(query.clone());
         let nested: Vec<Idea> = match layout.remedy {
             _ if !layout.documents => in_columns.into_iter().map(beside_btrees).collect(),
@@ -90,7 +91,15 @@ impl Adviser<'_> {
                 all.into_iter().flatten().map(beside_btrees).collect()
             }
         };
-        ideas.extend(nested);
+        let with_gin = nested
+            .iter()
+            .find(|idea| is_a_page && idea.structures.iter().any(|(structure, _)| structure.is_gin()));
+        let in_two_steps = with_gin.map(|idea| Idea {
+            description: format!("{}, after a look at the head of the order", idea.description),
+            spelling: Spelling { head_first: true, ..idea.spelling.clone() },
+            ..idea.clone()
+        });
+        ideas.extend(nested.into_iter().chain(in_two_steps));
         let same = |a: &Idea, b: &Idea| a.spelling == b.spelling && a.names() == b.names();
         (0..ideas.len())
             .filter(|index| !ideas[..*index].iter().any(|earlier| same(earlier, &ideas[*index])))

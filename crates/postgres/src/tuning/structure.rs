@@ -7,6 +7,8 @@ use sea_query::Expr;
 use crate::mapping::snake_case;
 use crate::sql::{self, quoted, tidy};
 
+const GIN: &str = " USING gin";
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Structure {
     pub name: String,
@@ -30,6 +32,12 @@ pub(crate) enum Kind {
     /// A generated column.
     Column,
     SideTable,
+}
+
+impl Structure {
+    pub fn is_gin(&self) -> bool {
+        matches!(&self.kind, Kind::Index { leading, .. } if leading.contains(GIN))
+    }
 }
 
 impl Kind {
@@ -72,7 +80,7 @@ pub(super) fn key(expr: &Expr, options: &str) -> String {
 impl Index {
     /// `on` is `table`, or a side table of it.
     pub fn on(self, on: &str, table: &str) -> Structure {
-        let method = if self.gin { " USING gin" } else { "" };
+        let method = if self.gin { GIN } else { "" };
         let keys = self.keys.iter().unique().join(", ");
         let mut definition = format!("ON {}{method} ({keys})", quoted(on));
         if !self.include.is_empty() {

@@ -23,6 +23,7 @@ use crate::markup::text;
 pub fn write_all(page: &mut Page, judged: &Judged) {
     first_screen::write(page, judged);
     workload::write(page, judged);
+    crate::suggestion::write(page, judged);
     operation::write_all(page, judged);
     growth::write(page, judged);
     robustness::write(page, judged);

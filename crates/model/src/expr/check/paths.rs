@@ -3,11 +3,16 @@
 use sqlparser::ast::{self, AccessExpr, Ident, Subscript};
 
 use super::{Checked, Checker, Side, unsupported};
-use crate::expr::{Anchor, Crossing, Expr, ExprError, ExprKind, Path, Site, Type};
+use crate::expr::{Crossing, Expr, ExprError, ExprKind, Path, Site, Type};
 
 impl Checker<'_> {
     pub(super) fn path(&mut self, node: &ast::Expr) -> Checked {
-        let expr = self.site.path(self.model, &self.names(node)?)?;
+        let names = self.names(node)?;
+        if self.side == Side::Beyond && names[0].quote_style.is_none() && names[0].value == "root" {
+            let why = "`root` could mean either aggregate in a `has` across a reference; use `parent`, or test it outside";
+            return Err(ExprError::at(node, why));
+        }
+        let expr = self.site.path(self.model, &names)?;
         let why = match (&expr.kind, self.side) {
             (ExprKind::Across(_), Side::MayNotCross) => {
                 "a reference can be followed only in a query, or in the `where` of a write"
@@ -15,9 +20,7 @@ impl Checker<'_> {
             (ExprKind::Across(_), Side::Beyond) => {
                 "a path may cross one reference, and this `has` is across one already"
             }
-            (ExprKind::Path(Path { anchor: Anchor::Root, .. }), Side::Beyond) => {
-                "`root` could mean either aggregate in a `has` across a reference; use `parent`, or test it outside"
-            }
+
             _ => return Ok(expr),
         };
         Err(ExprError::at(node, why))

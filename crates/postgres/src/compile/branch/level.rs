@@ -79,7 +79,12 @@ impl Branch<'_> {
             .expr_as(sql::binary(sql::raw(document), "||", sql::text("{}")), "data")
             .offset(0)
             .take();
-        self.levels[0].select(self.compiler, Some(unpacked), &self.stored_conditions)
+        self.select_among(unpacked)
+    }
+
+    /// The same over these rows of the first table.
+    pub fn select_among(&self, rows: SelectStatement) -> SelectStatement {
+        self.levels[0].select(self.compiler, Some(rows), &self.stored_conditions)
     }
 
     /// The first table with its document unpacked, where that pays.

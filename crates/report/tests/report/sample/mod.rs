@@ -122,6 +122,7 @@ fn run(forms: &[Form], trials: &[(TrialKind, u64)]) -> Run {
         elapsed_s: 84.2,
         quick: false,
         partial: None,
+        suggestion: None,
         method: Method { noise_band: 0.05, rewritten_share: 0.1, rtt_us: None },
         environment: environment(),
         trials: trials.iter().map(trial).collect(),

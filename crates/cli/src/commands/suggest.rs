@@ -1,0 +1,65 @@
+//! `bench --suggest`: the search for a hybrid, before the run that measures it.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use persistbench_harness::{Designer, Effort};
+use persistbench_model::{Dataset, Hybrid, Operation, Scenario};
+use persistbench_postgres::{Layout, Mapping, PgHost};
+use persistbench_record::{Run, Suggestion};
+
+use crate::args;
+use crate::failure::{Failure, Result};
+use crate::session::Session;
+
+const FULL_LIMIT: Duration = Duration::from_secs(120);
+const QUICK_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Search {
+    starts: Vec<Hybrid>,
+    tuned: bool,
+    limit: Duration,
+}
+
+impl Search {
+    /// `None` unless it is asked for. It starts from those of the run's layouts that a hybrid can be made of.
+    pub fn of(args: &args::Bench, scenario: &Scenario, mappings: &[Mapping]) -> Result<Option<Search>> {
+        let Some(limit) = args.suggest else { return Ok(None) };
+        let pure =
+            Hybrid::BASES.map(|base| Hybrid { name: base.into(), base: base.into(), overrides: vec![] });
+        let is_run = |start: &Hybrid| mappings.iter().any(|mapping| mapping.layout().name == start.name);
+        let starts = pure.into_iter().chain(scenario.hybrids.clone()).filter(is_run).collect_vec();
+        if starts.is_empty() {
+            return Err(Failure::BadInput(
+                "--suggest starts from document, private-fields, plain or a hybrid; add one of them to --layout".into(),
+            ));
+        }
+        let limit = limit.unwrap_or(if args.quick { QUICK_LIMIT } else { FULL_LIMIT });
+        Ok(Some(Search { starts, tuned: !args.untuned, limit }))
+    }
+
+    /// Gives the forms of what it found, for the run to measure. `run` has no results yet.
+    pub async fn run(
+        &self,
+        session: &Session,
+        dataset: &Dataset,
+        operations: &[Operation],
+        (run, effort): (&Run, Effort),
+    ) -> Result<(Suggestion, Vec<Mapping>)> {
+        let designer = Designer {
+            host: &PgHost::new(&session.database, vec![], true, std::sync::Arc::new(())),
+            dataset,
+            operations: operations.iter().collect(),
+            run,
+            effort,
+            tuned: self.tuned,
+            limit: self.limit,
+            progress: &*session.progress,
+        };
+        let (suggestion, found) = designer.search(&self.starts).await?;
+        let untuned = found.map(|found| Layout::of(dataset.model(), &found));
+        let tuned = untuned.iter().filter(|_| self.tuned).map(Layout::tuned).collect_vec();
+        let mappings = untuned.iter().chain(&tuned).map(|layout| Mapping::new(dataset.model(), layout));
+        Ok((suggestion, mappings.try_collect()?))
+    }
+}

@@ -1,0 +1,225 @@
+//! The search for a hybrid: from the cheapest layout, one field at a time.
+//!
+//! Each move is tuned, verified and measured on a sample beside the best so far, and judged as the report
+//! judges layouts. What it finds is measured afresh by the run that follows.
+
+mod moves;
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use persistbench_analysis::{Obstacle, Ranking, TrialView, Verdict, Workloads, rank, rows_scanned};
+use persistbench_model::{Dataset, Hybrid, Operation, Override, Sizing, Storage};
+use persistbench_record::{Move, Outcome, Run, SuggestedLayout, Suggestion, TrialKind};
+use persistbench_store::{Progress, Redesign, Result, StoreError};
+
+use self::moves::{Load, promising};
+use crate::effort::Effort;
+use crate::trial::Bench;
+
+const NAME: &str = "suggested";
+/// An operation that reads this many rows for each aggregate of the sample is taken to grow with the data.
+const SCANNING_SHARE: f64 = 0.05;
+
+pub struct Designer<'a> {
+    pub host: &'a dyn Redesign,
+    pub dataset: &'a Dataset,
+    pub operations: Vec<&'a Operation>,
+    /// The run to come, without its results. Its rates, budgets and method judge each move.
+    pub run: &'a Run,
+    pub effort: Effort,
+    pub tuned: bool,
+    pub limit: Duration,
+    pub progress: &'a dyn Progress,
+}
+
+impl Designer<'_> {
+    /// A comparison is started only if one as long as the longest so far would end within the limit.
+    pub async fn search(&self, starts: &[Hybrid]) -> Result<(Suggestion, Option<Hybrid>)> {
+        let (started, model) = (Instant::now(), self.dataset.model());
+        let opening = self.measure(&starts.iter().collect_vec()).await?;
+        let cheapest = judged(&opening, |ranking| Some(ranking.placings.first()?.key.layout.clone()));
+        let Some(start) = starts.iter().find(|start| Some(&start.name) == cheapest.as_ref()) else {
+            return Err(StoreError::Refused(
+                "--suggest needs a layout that can run every operation, and a rate above zero".into(),
+            ));
+        };
+        let (mut best, mut loads) = (start.clone(), self.loads(&opening, start));
+        let (mut moves, mut tried) = (Vec::new(), HashSet::new());
+        let mut longest = started.elapsed() / starts.len() as u32;
+        let untried = loop {
+            let storage = |ty, field| self.host.storage(model, &best, ty, field);
+            let open = promising(model, &best, storage, &loads)
+                .into_iter()
+                .filter(|moved| !tried.contains(moved))
+                .collect_vec();
+            let Some(&moved) = open.first().filter(|_| started.elapsed() + longest <= self.limit) else {
+                break open.len();
+            };
+            let from = storage(moved.ty, moved.field);
+            tried.extend([moved].into_iter().chain(from.map(|storage| Override { storage, ..moved })));
+            // No scenario can name a layout so.
+            let challenger = Hybrid { name: format!("{} move", moves.len() + 1), ..best.with(model, moved) };
+            let began = Instant::now();
+            let (record, run) = self.try_move(&best, &challenger, moved, from).await?;
+            longest = longest.max(began.elapsed());
+            if let Some(run) = run.filter(|_| record.turned_down.is_none()) {
+                (loads, best) = (self.loads(&run, &challenger), challenger);
+            }
+            moves.push(record);
+        };
+        let found = (best != *start).then(|| Hybrid { name: self.free_name(), ..best });
+        let suggestion = Suggestion {
+            start: start.name.clone(),
+            sample_aggregates: self.effort.hybrid_sample(self.dataset),
+            search_s: started.elapsed().as_secs_f64(),
+            limit_s: self.limit.as_secs_f64(),
+            moves,
+            untried,
+            found: found
+                .as_ref()
+                .map(|found| SuggestedLayout { name: found.name.clone(), toml: found.to_toml(model) }),
+        };
+        Ok((suggestion, found))
+    }
+
+    /// An earlier suggestion may have been pasted into the scenario.
+    fn free_name(&self) -> String {
+        let is_free = |name: &String| {
+            self.dataset
+                .scenario
+                .hybrids
+                .iter()
+                .all(|own| !own.name.replace('_', "-").eq_ignore_ascii_case(name))
+        };
+        let mut names = [NAME.to_string()].into_iter().chain((2..).map(|number| format!("{NAME}-{number}")));
+        names.find(is_free).unwrap_or_default()
+    }
+
+    async fn measure(&self, hybrids: &[&Hybrid]) -> Result<Run> {
+        let sample = Dataset::new(
+            self.dataset.scenario.clone(),
+            Sizing::Total(self.effort.hybrid_sample(self.dataset)),
+        )?;
+        self.host.offer(sample.model(), hybrids, self.tuned)?;
+        let charged = self.operations.iter().copied().filter(|operation| operation.per_second > 0.0);
+        let bench =
+            Bench { host: self.host, operations: charged.collect(), effort: Effort::DUEL, progress: &() };
+        self.progress.stage(
+            &format!("looking for a hybrid: {}", hybrids.iter().map(|hybrid| &hybrid.name).join(", ")),
+            None,
+        );
+        let observed = bench.run(vec![(TrialKind::Main, sample)]).await;
+        self.host.unload().await?;
+        let observed = observed?;
+        if let Some(wrong) =
+            observed.cells.iter().find(|cell| matches!(cell.outcome, Outcome::WrongAnswer(_)))
+        {
+            let hybrid = hybrids.iter().find(|hybrid| hybrid.name == wrong.key.layout);
+            return Err(StoreError::Failed(format!(
+                "this hybrid gave a wrong answer to {}; add it to the scenario to see the rows:\n{}",
+                wrong.operation,
+                hybrid
+                    .map(|hybrid| Hybrid { name: self.free_name(), ..(*hybrid).clone() }
+                        .to_toml(self.dataset.model()))
+                    .unwrap_or_default()
+            )));
+        }
+        Ok(Run { trials: observed.trials, results: observed.cells, ..self.run.clone() })
+    }
+
+    async fn try_move(
+        &self,
+        best: &Hybrid,
+        challenger: &Hybrid,
+        moved: Override,
+        from: Option<Storage>,
+    ) -> Result<(Move, Option<Run>)> {
+        let (run, turned_down) = match self.measure(&[best, challenger]).await {
+            Ok(run) => {
+                let at_full_size = || objection(&self.extrapolated(&run), &best.name, &challenger.name);
+                let why = objection(&run, &best.name, &challenger.name).or_else(|| {
+                    at_full_size().map(|_| "its scans would outgrow the gain at full size".into())
+                });
+                (Some(run), why)
+            }
+            Err(StoreError::Refused(_)) => (None, Some("PostgreSQL cannot store it".into())),
+            Err(other) => return Err(other),
+        };
+        let cost = |hybrid: &Hybrid| {
+            judged(run.as_ref()?, |ranking| {
+                let standing =
+                    ranking.standings.iter().find(|standing| standing.key.layout == hybrid.name)?;
+                Some(standing.cost.as_ref()?.us_per_s().estimate)
+            })
+        };
+        let record = Move {
+            field: moved.field_name(self.dataset.model()),
+            from: from.map_or("the document", Storage::name).into(),
+            to: moved.storage.name().into(),
+            before_us_per_s: cost(best),
+            after_us_per_s: cost(challenger),
+            turned_down,
+        };
+        Ok((record, run))
+    }
+
+    /// The same run, with the wait of every scan grown to the full size. It can only veto a move.
+    fn extrapolated(&self, run: &Run) -> Run {
+        let mut grown = run.clone();
+        grown.operations.iter_mut().for_each(|operation| operation.budget_us = None);
+        for cell in &mut grown.results {
+            if let Outcome::Measured(measurement) = &mut cell.outcome
+                && rows_scanned(measurement) > SCANNING_SHARE * cell.aggregates as f64
+            {
+                let scale = self.dataset.total() as f64 / cell.aggregates.max(1) as f64;
+                measurement
+                    .rounds
+                    .iter_mut()
+                    .flat_map(|round| &mut round.wait_us)
+                    .for_each(|wait| *wait *= scale);
+            }
+        }
+        grown
+    }
+
+    fn loads(&self, run: &Run, hybrid: &Hybrid) -> Vec<Load> {
+        let of = |ranking: &Ranking| {
+            let placing = ranking.placings.iter().find(|placing| placing.key.layout == hybrid.name)?;
+            let load = |charge: &persistbench_analysis::Charge| {
+                let operation = self.dataset.scenario.operation(&charge.operation.name)?;
+                Some(Load { reach: operation.reach(self.dataset.model()), us_per_s: charge.us_per_s() })
+            };
+            placing.cost.charges.iter().map(load).collect()
+        };
+        judged(run, of).unwrap_or_default()
+    }
+}
+
+/// Under the workload that the report's headline is about.
+fn judged<T>(run: &Run, read: impl FnOnce(&Ranking) -> Option<T>) -> Option<T> {
+    let view = TrialView::main(run);
+    read(&rank(&view, Workloads::of(&view).judged.first()?))
+}
+
+/// Why the challenger does not take the lead.
+fn objection(run: &Run, best: &str, challenger: &str) -> Option<String> {
+    judged(run, |ranking| {
+        let [best, challenger] = [best, challenger]
+            .map(|name| ranking.standings.iter().find(|standing| standing.key.layout == name));
+        let costs = challenger
+            .and_then(|challenger| challenger.cost.as_ref())
+            .zip(best.and_then(|best| best.cost.as_ref()));
+        let verdict = costs.map(|(new, old)| new.against(old, run.method.noise_band).verdict);
+        Some(match (challenger.and_then(|challenger| challenger.obstacle), verdict) {
+            (Some(Obstacle::MissedBudget(operation)), _) => {
+                format!("it misses the budget of {}", operation.name)
+            }
+            (Some(_), _) | (_, None) => "not every operation could be timed".into(),
+            (_, Some(Verdict::Faster)) => return None,
+            (_, Some(Verdict::Slower)) => "the workload got dearer".into(),
+            (_, Some(_)) => "no clear difference".into(),
+        })
+    })
+}

@@ -1,0 +1,73 @@
+//! The moves worth trying from one hybrid, the most promising first.
+//!
+//! What is only carried whole tends to be cheapest in one value, and what is searched or changed in rows
+//! and columns of its own. That only sets the order: measurement decides.
+
+use itertools::Itertools;
+use persistbench_model::{Hybrid, Item, Model, Override, Reach, Storage, TypeId};
+
+/// An operation, with the time that it now takes each second.
+pub(super) struct Load {
+    pub reach: Reach,
+    pub us_per_s: f64,
+}
+
+/// `storage` says how a field is kept now; `None` is inside its aggregate's document.
+pub(super) fn promising(
+    model: &Model,
+    hybrid: &Hybrid,
+    storage: impl Fn(TypeId, usize) -> Option<Storage>,
+    loads: &[Load],
+) -> Vec<Override> {
+    let types = (0..model.types.len()).map(TypeId).filter(|ty| hybrid.reaches(model, *ty));
+    let moves = types.flat_map(|ty| {
+        let to = move |field| {
+            Storage::choices(model, ty, field).iter().map(move |storage| Override {
+                ty,
+                field,
+                storage: *storage,
+            })
+        };
+        (0..model[ty].fields.len()).flat_map(to)
+    });
+    let rated = moves
+        .filter_map(|moved| Some((moved, promise(model, moved, storage(moved.ty, moved.field), loads)?)));
+    rated.sorted_by(|a, b| b.1.total_cmp(&a.1)).map(|(moved, _)| moved).collect()
+}
+
+/// Roughly the time at stake. `None` where the move cannot help.
+fn promise(model: &Model, moved: Override, from: Option<Storage>, loads: &[Load]) -> Option<f64> {
+    let (key, field) = ((moved.ty, moved.field), &model[moved.ty].fields[moved.field]);
+    let time = |test: &dyn Fn(&Reach) -> bool| {
+        loads.iter().filter(|load| test(&load.reach)).map(|load| load.us_per_s).sum::<f64>()
+    };
+    let inside = time(&|reach| reach.inside.contains(&key));
+    let whole = time(&|reach| reach.whole.contains(&key) && !reach.inside.contains(&key));
+    let beside = time(&|reach| {
+        reach.aggregates.contains(&moved.ty) && !reach.whole.contains(&key) && !reach.inside.contains(&key)
+    });
+    let lists = (usize::from(field.list) + lists_in(model, field.item)) as f64;
+    // Below every move that points the expected way, and still in order among themselves.
+    let long_shot = |time: f64| time * 1e-6;
+    let in_jsonb = matches!(from, None | Some(Storage::Jsonb));
+    let at_stake = match moved.storage {
+        to if Some(to) == from => return None,
+        Storage::Array if in_jsonb => inside,
+        Storage::Array => whole + inside / 2.0,
+        // Out of the document, so that operations on the rest need not read or rewrite it.
+        Storage::Jsonb if from.is_none() => beside * lists.min(1.0) / 2.0,
+        Storage::Jsonb if from == Some(Storage::Columns) && lists == 0.0 => return None,
+        Storage::Jsonb if inside > whole => long_shot(whole),
+        Storage::Jsonb => (whole - inside / 2.0) * lists.max(1.0),
+        Storage::Table if field.list => inside,
+        Storage::Columns if in_jsonb => inside / 2.0,
+        Storage::Columns => whole / 2.0 + inside / 2.0,
+        Storage::Table => long_shot(if in_jsonb { inside } else { beside }),
+    };
+    (at_stake > 0.0).then_some(at_stake)
+}
+
+fn lists_in(model: &Model, item: Item) -> usize {
+    let Item::Object(ty) = item else { return 0 };
+    model[ty].fields.iter().map(|field| usize::from(field.list) + lists_in(model, field.item)).sum()
+}

@@ -1,0 +1,92 @@
+//! What the search for a hybrid found, and whether that held when it was measured afresh.
+
+use persistbench_analysis::Verdict;
+use persistbench_record::{Move, Suggestion};
+
+use crate::judged::Judged;
+use crate::markdown::{Page, Table};
+use crate::markup::{Markup, code, one_line, printable, text};
+use crate::numbers::{counted, ms, percent, range, times};
+
+pub fn write(page: &mut Page, judged: &Judged) {
+    let Some(suggestion) = &judged.run.suggestion else { return };
+    page.heading(2, "The search for a hybrid");
+    page.block(finding(judged, suggestion, Markup::Markdown));
+    if let Some(found) = &suggestion.found {
+        page.code("toml", &found.toml);
+    }
+    page.table(
+        Table::of(&suggestion.moves)
+            .words("Field", |moved| code(&moved.field))
+            .words("Move", |moved| text(&format!("{} to {}", moved.from, moved.to)))
+            .figures("Before, ms a second", |moved| moved.before_us_per_s.map(ms))
+            .figures("After", |moved| moved.after_us_per_s.map(ms))
+            .words("Outcome", |moved| {
+                moved.turned_down.as_deref().map_or_else(|| format!("**kept**: {}", gain(moved)), text)
+            }),
+    );
+    page.block(format!(
+        "Each move was tuned, verified and measured beside the best so far, on a sample of {}. The search took {:.0} s of the {:.0} s allowed.",
+        counted(suggestion.sample_aggregates as f64, "aggregate"),
+        suggestion.search_s,
+        suggestion.limit_s
+    ));
+}
+
+/// With the block to paste, and what each move gained as comments under it.
+pub fn for_terminal(judged: &Judged) -> Option<(String, String)> {
+    let suggestion = judged.run.suggestion.as_ref()?;
+    let kept = suggestion.moves.iter().filter(|moved| moved.turned_down.is_none());
+    let gains = kept.map(|moved| {
+        one_line(&format!("# {}, {} to {}: {}", moved.field, moved.from, moved.to, gain(moved))) + "\n"
+    });
+    let block = suggestion.found.iter().map(|found| printable(&found.toml)).chain(gains).collect();
+    Some((finding(judged, suggestion, Markup::Plain), block))
+}
+
+fn gain(moved: &Move) -> String {
+    let ratio = moved.after_us_per_s.zip(moved.before_us_per_s).map(|(after, before)| after / before);
+    ratio.map_or("cheaper".into(), |ratio| format!("{} cheaper", percent(1.0 - ratio)))
+}
+
+fn finding(judged: &Judged, suggestion: &Suggestion, markup: Markup) -> String {
+    let (start, tried) = (markup.name(&suggestion.start), counted(suggestion.moves.len() as f64, "move"));
+    let rest = match suggestion.untried {
+        0 => String::new(),
+        left => format!(
+            " Time ran out with {} untried; {} allows more.",
+            counted(left as f64, "move"),
+            markup.name("--suggest=TIME")
+        ),
+    };
+    let Some(found) = &suggestion.found else {
+        return format!(
+            "No hybrid was found that beats {start}, the cheapest layout on the sample, in {tried} of one field each.{rest}"
+        );
+    };
+    let kept = suggestion.moves.iter().filter(|moved| moved.turned_down.is_none()).count();
+    let afresh = afresh(judged, &found.name, markup).map_or(String::new(), |sentence| format!(" {sentence}"));
+    format!(
+        "Starting from {start}, the search kept {kept} of {tried}, which gives {}.{afresh}{rest}",
+        markup.name(&found.name)
+    )
+}
+
+/// Against the cheapest of the others, in the run itself.
+fn afresh(judged: &Judged, name: &str, markup: Markup) -> Option<String> {
+    let placings = &judged.headline().placings;
+    let own = placings.iter().find(|placing| placing.key.layout == name)?;
+    let rival = placings.iter().find(|placing| placing.key.layout != name)?;
+    let compared = own.cost.against(&rival.cost, judged.run.method.noise_band);
+    let meaning = match compared.verdict {
+        Verdict::Faster => "",
+        Verdict::Slower => ", so it is not the best choice",
+        _ => ", which is no clear difference",
+    };
+    Some(format!(
+        "Measured afresh on all the data, it costs {} ({}) as much as {}, the cheapest of the others{meaning}.",
+        times(compared.ratio.estimate),
+        range(compared.ratio, times),
+        markup.name(rival.key)
+    ))
+}
