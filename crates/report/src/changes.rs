@@ -123,9 +123,10 @@ fn harm(harm: &Harm) -> String {
 fn circumstances(changes: &Changes) -> Table<(String, [String; 2])> {
     let runs = [changes.old, changes.new];
     type Fact = fn(&Run) -> String;
-    let facts: [(&str, Fact); 5] = [
+    let facts: [(&str, Fact); 6] = [
         ("Scenario", |run| run.scenario.name.clone()),
         ("Server", |run| run.environment.server.version.clone()),
+        ("MongoDB", |run| run.environment.mongodb.as_ref().map_or(ABSENT, |server| &server.version).into()),
         ("Machine", |run| {
             format!("{}, {}", run.environment.cpu, counted(run.environment.cores as f64, "core"))
         }),
@@ -157,7 +158,11 @@ fn notes(changes: &Changes) -> Vec<String> {
         let names = Markup::Markdown.names(cells.iter().map(name).unique());
         (!cells.is_empty()).then(|| format!("Only in the {which} run, and so not judged: {names}."))
     };
-    [unmatched(&changes.gone, "old", changes.new), unmatched(&added, "new", changes.old)]
+    let examines =
+        changes.pairs.iter().filter_map(|pair| pair.new.measurement()).any(|it| it.examined.is_some());
+    let on_mongodb = examines
+        .then(|| "On MongoDB, buffers are keys and documents examined, and WAL is the journal.".into());
+    [unmatched(&changes.gone, "old", changes.new), unmatched(&added, "new", changes.old), on_mongodb]
         .into_iter()
         .flatten()
         .collect()

@@ -187,6 +187,14 @@ fn runs_that_are_not_comparable_neither_pass_nor_regress() {
 }
 
 #[test]
+#[cfg(feature = "mongodb")]
+fn mongodb_is_judged_by_what_it_examines() {
+    let runs = ["", "", "--untuned"].map(|flag| bench(SHOP, &format!("--layout mongodb {flag}")));
+    assert_all_pass(&runs[..2]);
+    assert_gives(1, "| `mongodb (tuned)` → `mongodb` | lost its index", compare(&runs[0], &runs[2], ""));
+}
+
+#[test]
 #[ignore = "downloads PostgreSQL 13 and 18: just test-compare"]
 fn two_versions_stand_side_by_side() {
     let [old, new] = [13, 18].map(|major| bench(SHOP, &format!("--layout plain-own --postgres {major}")));

@@ -53,6 +53,12 @@ see = { update = "Visit", where = "id = :id", set = { seen = "true" } }
 visit = { update = "Person", where = "key = :key", append = "visits", via = "aggregate" }
 forget = { delete = "Person", where = "number = :number" }
 
+[unique]
+one_key = { entity = "Person", fields = ["key", "\"it's\""] }
+one_place = { entity = "Visit", fields = ["place", "at"] }
+# The data breaks this one.
+one_of_a_kind = { entity = "Person", fields = "kind" }
+
 [scheduler]
 entity = "Visit"
 pending = "not seen"
@@ -157,4 +163,24 @@ fn the_scheduler_saves_no_value() {
     let command = "scheduler shop.toml --quick --out out --style notify --layout plain --workers 1 --crashes 1 --rows 40";
     project.command_on(&Database::new(), command).succeeds();
     assert!(assert_clean(&out(&project)) >= 2);
+}
+
+#[test]
+fn the_drills_save_no_value_although_the_server_refuses_duplicates() {
+    let project = project("");
+    project
+        .command_on(&Database::new(), "drill shop.toml --quick --out out --layout plain,document")
+        .succeeds();
+    assert!(assert_clean(&out(&project)) >= 2);
+    assert!(project.read("out/drills.json").contains("duplicate key value"));
+}
+
+#[test]
+#[cfg(feature = "mongodb")]
+fn mongodbs_commands_and_plans_hold_no_value() {
+    let project = project("");
+    project.command("bench shop.toml --quick --out out --layout mongodb").succeeds();
+    assert!(assert_clean(&out(&project)) >= 3);
+    let run = project.read("out/run.json");
+    assert!(run.contains("IXSCAN") && run.contains("$match"), "{run}");
 }
