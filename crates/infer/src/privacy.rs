@@ -16,7 +16,8 @@ const MANY_VALUES: f64 = 100.0;
 
 /// A field whose name ends so holds a choice, whatever else the name says.
 const CHOICES: &str = "status state type kind category class role level priority severity tier plan stage phase \
-    mode method channel currency unit format direction visibility result outcome action event";
+    mode method channel currency unit format direction visibility result outcome action event \
+    color colour size grade segment scope condition platform protocol country language locale";
 /// A field with one of these in its name is about somebody, somewhere or something secret.
 const PERSONAL: &str = "name firstname lastname fullname surname nickname username first last given family nick \
     user login handle account author owner assignee assigned reporter agent manager customer client contact person \
