@@ -32,6 +32,18 @@ test-docker:
 test-download:
     cargo test --workspace --test download
 
+# TLS, PgBouncer, full disks and a terminal; needs root
+test-environments:
+    cargo test --workspace --test environments
+
+# The conformance suite on PostgreSQL 13, on 18, and on a database whose collation is not C
+test-versions:
+    scripts/test-versions.sh
+
+# Installing from a Git URL and from the packaged crates
+test-installation:
+    scripts/test-installation.sh
+
 # 200 seeded crashes of each claiming style on each layout
 test-crashes:
     cargo test --workspace --test scheduler -- --ignored
@@ -48,7 +60,7 @@ schema:
 lint:
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
-    cargo clippy --workspace --test docker --test download -- -D warnings
+    cargo clippy --workspace --test docker --test download --test environments -- -D warnings
 
 # find_unfulfilled on each layout, and the hot paths: generate, encode, decode
 criterion:

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# The conformance suite on the oldest and the newest PostgreSQL, which are downloaded unless installed.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+conformance() {
+    echo "Conformance with $*"
+    env "$@" cargo test --workspace --test conformance
+}
+
+conformance PERSISTBENCH_TEST_POSTGRES=13
+conformance PERSISTBENCH_TEST_POSTGRES=18
+# This one ignores punctuation at first, as most systems' en_US does.
+conformance PERSISTBENCH_TEST_LOCALE=en-US-u-ka-shifted
