@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use persistbench_model::InputError;
-use persistbench_record::EarlyEnd;
 use persistbench_server::ServerError;
 use persistbench_store::StoreError;
 
@@ -29,14 +28,6 @@ impl Failure {
             Failure::Finding(message) | Failure::BadInput(message) | Failure::Environment(message) => message,
             Failure::Interrupted { .. } => "interrupted",
             Failure::OutputClosed => "its output was closed",
-        }
-    }
-
-    pub fn early_end(&self) -> EarlyEnd {
-        match self {
-            Failure::Interrupted { .. } | Failure::OutputClosed => EarlyEnd::Interrupted,
-            Failure::Environment(_) => EarlyEnd::EnvironmentFailed,
-            Failure::Finding(_) | Failure::BadInput(_) => EarlyEnd::InputRefused,
         }
     }
 

@@ -5,11 +5,13 @@ mod builtin;
 mod commands;
 mod environment;
 mod failure;
+mod kept;
 mod mongodb;
 mod output;
 mod progress;
 mod secrets;
 mod session;
+mod signals;
 mod values;
 
 use std::process::ExitCode;

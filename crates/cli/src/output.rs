@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use persistbench_record::Run;
+use persistbench_record::{Run, is_partial};
 use persistbench_report::OutputFile;
 use tempfile::TempPath;
 
@@ -30,32 +30,38 @@ impl Folder {
 
     /// Replaces the run that was saved here, unless that one is whole and this one is not.
     pub fn save(&self, run: &Run) -> Result {
-        let old = self.saved_run();
-        let aside = Folder(self.0.join(PARTIAL_FOLDER));
         let mut files = persistbench_report::render(run);
-        files.push(OutputFile { path: RUN_FILE.into(), contents: run.to_json() });
-        let has_whole_report = match &old {
-            Some(old) => old.partial.is_none(),
-            None => files.iter().any(|file| self.0.join(&file.path).exists()),
-        };
-        if run.partial.is_some() && has_whole_report {
-            return aside.save(run);
+        if run.partial.is_some() && self.has_whole_report(&files, RUN_FILE) {
+            return self.aside().save(run);
         }
+        let old = self.saved_run();
+        files.push(OutputFile { path: RUN_FILE.into(), contents: run.to_json() });
         self.publish(&files, &persistbench_report::terminal_summary(run))?;
-        old.iter().for_each(|old| self.remove_report(old, &files));
-        if let Some(superseded) = aside.saved_run().filter(|aside| aside.partial.is_some()) {
-            aside.remove_report(&superseded, &[]);
-            let _ = fs::remove_file(aside.0.join(RUN_FILE)).and_then(|()| fs::remove_dir(&aside.0));
+        old.iter().for_each(|old| self.remove(&persistbench_report::render(old), &files));
+        if let Some(superseded) = self.aside().saved_run().filter(|aside| aside.partial.is_some()) {
+            let mut stale = persistbench_report::render(&superseded);
+            stale.push(OutputFile { path: RUN_FILE.into(), contents: superseded.to_json() });
+            self.aside().remove(&stale, &[]);
         }
         Ok(())
+    }
+
+    fn aside(&self) -> Folder {
+        Folder(self.0.join(PARTIAL_FOLDER))
+    }
+
+    /// `files` starts with the page, and `record` names the file that such a page is made from.
+    fn has_whole_report(&self, files: &[OutputFile], record: &str) -> bool {
+        files.first().is_some_and(|page| self.0.join(&page.path).exists())
+            && !fs::read_to_string(self.0.join(record)).is_ok_and(|json| is_partial(&json))
     }
 
     fn saved_run(&self) -> Option<Run> {
         Run::from_json(&fs::read_to_string(self.0.join(RUN_FILE)).ok()?).ok()
     }
 
-    fn remove_report(&self, run: &Run, except: &[OutputFile]) {
-        for file in persistbench_report::render(run) {
+    fn remove(&self, files: &[OutputFile], except: &[OutputFile]) {
+        for file in files {
             let path = self.0.join(&file.path);
             // One that was edited since is somebody's work.
             let is_stale = except.iter().all(|kept| kept.path != file.path)
@@ -72,15 +78,16 @@ impl Folder {
         self.publish(&persistbench_report::render(run), &persistbench_report::terminal_summary(run))
     }
 
-    /// Like `publish`, with the record that the page was made from.
+    /// `files` starts with the page, which was made from this JSON record.
     pub fn publish_with(
         &self,
         mut files: Vec<OutputFile>,
         (name, json): (&str, String),
         summary: &str,
     ) -> Result {
+        let goes_aside = is_partial(&json) && self.has_whole_report(&files, name);
         files.push(OutputFile { path: name.into(), contents: json });
-        self.publish(&files, summary)
+        if goes_aside { self.aside().publish(&files, summary) } else { self.publish(&files, summary) }
     }
 
     /// `files` starts with the page.

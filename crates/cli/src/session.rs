@@ -7,11 +7,11 @@ use std::sync::Arc;
 use persistbench_postgres::{Database, Fate, Keeper, Workspace};
 use persistbench_server::{Options, Server, Source};
 use persistbench_store::{DEFAULT_TIME_LIMIT, Progress};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{Failure, Result};
 use crate::output::note;
 use crate::progress::Bar;
+use crate::signals::Signals;
 use crate::{args, mongodb};
 
 /// Never plain `DATABASE_URL`, which often points at production.
@@ -50,30 +50,6 @@ pub fn source(args: &args::Server) -> Source {
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
     // One thread: handing a reply from one to another would be timed as the server's latency.
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
-}
-
-struct Signals(Vec<(SignalKind, Signal)>);
-
-impl Signals {
-    fn listen() -> Result<Signals> {
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-        Ok(Signals(kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<Result<_>>()?))
-    }
-
-    async fn or<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let heard = std::future::poll_fn(|context| {
-            let heard = self
-                .0
-                .iter_mut()
-                .find_map(|(kind, signal)| signal.poll_recv(context).is_ready().then_some(*kind));
-            heard.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
-        });
-        tokio::select! {
-            biased;
-            kind = heard => Err(Failure::Interrupted { signal: kind.as_raw_value() as u8 }),
-            outcome = work => outcome,
-        }
-    }
 }
 
 pub fn run<T: Send + 'static>(

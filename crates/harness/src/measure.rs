@@ -252,10 +252,11 @@ fn record_counts(measurement: &mut Measurement, counted: &[(Execution, Counters)
     measurement.bytes_received = mean(|execution, _| execution.bytes_received);
     if is_write {
         let updates = mean(|_, counters| counters.updates);
-        // MongoDB tells the size of its journal only to some users.
-        measurement.wal_bytes =
-            Some(mean(|_, counters| counters.wal_bytes)).filter(|wal| has_pages || *wal > 0.0);
-        measurement.rows_written = Some(mean(|_, counters| counters.rows_written));
+        let written = mean(|_, counters| counters.rows_written);
+        // Rows are never written without a log, so the server did not tell its size.
+        measurement.wal_bytes = Some(mean(|_, counters| counters.wal_bytes))
+            .filter(|wal| *wal > 0.0 || (has_pages && written == 0.0));
+        measurement.rows_written = Some(written);
         measurement.hot_share = (updates > 0.0).then(|| mean(|_, counters| counters.hot_updates) / updates);
         measurement.commit_us =
             median(&counted.iter().map(|(_, counters)| micros(counters.commit)).collect_vec())

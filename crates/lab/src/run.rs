@@ -33,6 +33,7 @@ pub struct Lab {
     pub worker: WorkerCommand,
 }
 
+#[derive(Clone)]
 pub struct Observations {
     pub subject: Subject,
     pub commits: CommitCosts,
@@ -56,30 +57,18 @@ impl Lab {
         Stock::survey(&self.dataset, scheduler).map(|_| self.dataset.clone())
     }
 
-    pub async fn run(&self, database: &Database, progress: Arc<dyn Progress>) -> Result<Observations> {
+    /// `keep` is shown all that is finished after each style, since the run may be stopped at any time.
+    pub async fn run(
+        &self,
+        database: &Database,
+        progress: Arc<dyn Progress>,
+        keep: &dyn Fn(&Observations),
+    ) -> Result<Observations> {
         let scheduler = scheduler_of(&self.dataset.scenario)?;
         progress.stage("timing commits", None);
         let commits = commit_costs(database.workspace(), self.commit_time).await?;
 
-        let stock = Stock::survey(&self.dataset, scheduler)?;
-        let mut has_caught_up = false;
-        let mut cells = self
-            .each_stage(database, (&self.dataset, &stock), &progress, async |stage| {
-                // It takes `poll-all` several intervals on any layout, so once is enough.
-                let catches_up = stage.style.claims() || !std::mem::replace(&mut has_caught_up, true);
-                measure(stage, catches_up).await
-            })
-            .await?;
-
-        let few = self.fault_data()?;
-        let fault_stock = Stock::survey(&few, scheduler)?;
-        let faults = self
-            .each_stage(database, (&few, &fault_stock), &progress, async |stage| self.faults(stage).await);
-        for (cell, faults) in cells.iter_mut().zip(faults.await?) {
-            cell.faults = faults;
-            (cell.lost, cell.duplicated) = (cell.under_faults().lost(), cell.under_faults().duplicated());
-        }
-
+        let (stock, few) = (Stock::survey(&self.dataset, scheduler)?, self.fault_data()?);
         let (pending, pending_reminders) = stock.pending();
         let subject = Subject {
             entity: self.dataset.model()[scheduler.entity].name.clone(),
@@ -91,20 +80,41 @@ impl Lab {
             crash_intervals: CRASH_INTERVALS,
             listener_fault_intervals: LISTENER_FAULT_INTERVALS,
         };
-        Ok(Observations { subject, commits, cells })
+        let mut observations = Observations { subject, commits, cells: Vec::new() };
+
+        let mut has_caught_up = false;
+        self.each_stage(database, (&self.dataset, &stock), &progress, async |stage| {
+            // It takes `poll-all` several intervals on any layout, so once is enough.
+            let catches_up = stage.style.claims() || !std::mem::replace(&mut has_caught_up, true);
+            observations.cells.push(measure(stage, catches_up).await?);
+            keep(&observations);
+            Ok(())
+        })
+        .await?;
+
+        let (fault_stock, mut faulted) = (Stock::survey(&few, scheduler)?, 0);
+        self.each_stage(database, (&few, &fault_stock), &progress, async |stage| {
+            let cell = &mut observations.cells[faulted];
+            cell.faults = self.faults(stage).await?;
+            (cell.lost, cell.duplicated) = (cell.under_faults().lost(), cell.under_faults().duplicated());
+            faulted += 1;
+            keep(&observations);
+            Ok(())
+        })
+        .await?;
+        Ok(observations)
     }
 
     /// Loads the data into every layout, visits each style on each, and unloads it.
-    async fn each_stage<T>(
+    async fn each_stage(
         &self,
         database: &Database,
         (dataset, stock): (&Arc<Dataset>, &Stock<'_>),
         progress: &Arc<dyn Progress>,
-        mut visit: impl AsyncFnMut(&mut Stage) -> Result<T>,
-    ) -> Result<Vec<T>> {
+        mut visit: impl AsyncFnMut(&mut Stage) -> Result<()>,
+    ) -> Result<()> {
         let mappings = self.layouts.iter().map(|(mapping, _)| mapping.clone()).collect_vec();
         let stores = database.load(dataset, &mappings, self.rewritten_share, progress.clone()).await?;
-        let mut outcomes = Vec::new();
         for ((mapping, styles), store) in self.layouts.iter().zip(&stores) {
             let mut is_tuned = false;
             // `poll-all` sorts first, and so finds the layout untuned.
@@ -116,12 +126,11 @@ impl Lab {
                     rig.tune().await?;
                 }
                 let mut stage = Stage::open(rig, stock, style, &self.settings, progress.clone()).await?;
-                outcomes.push(visit(&mut stage).await?);
+                visit(&mut stage).await?;
                 stage.close().await?;
             }
         }
-        database.unload(&mappings).await?;
-        Ok(outcomes)
+        database.unload(&mappings).await
     }
 
     async fn faults(&self, stage: &mut Stage<'_>) -> Result<Vec<FaultTrial>> {

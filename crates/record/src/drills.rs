@@ -15,6 +15,9 @@ pub struct DrillRun {
     pub elapsed_s: f64,
     /// A first look: little data and few races.
     pub quick: bool,
+    /// Why the run stopped early, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial: Option<crate::EarlyEnd>,
     pub environment: Environment,
     /// Those beside the one in `environment`.
     pub other_servers: Vec<ServerInfo>,

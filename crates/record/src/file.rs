@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::Run;
+use crate::{EarlyEnd, Run};
 
 /// The version of `run.json` that this build writes.
 pub const FORMAT: u32 = 1;
@@ -13,6 +13,15 @@ pub enum ReadError {
     Malformed(#[from] serde_json::Error),
     #[error("it has format {0}, and this version of persistbench reads format {FORMAT}; upgrade to open it")]
     UnknownFormat(u32),
+}
+
+/// Whether a saved run of any command stopped early.
+pub fn is_partial(json: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Header {
+        partial: Option<EarlyEnd>,
+    }
+    serde_json::from_str::<Header>(json).is_ok_and(|header| header.partial.is_some())
 }
 
 impl Run {

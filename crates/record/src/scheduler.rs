@@ -17,6 +17,9 @@ pub struct SchedulerRun {
     pub elapsed_s: f64,
     /// A first look: little data, few crashes and short intervals.
     pub quick: bool,
+    /// Why the run stopped early, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial: Option<crate::EarlyEnd>,
     pub environment: Environment,
     pub settings: Settings,
     pub subject: Subject,

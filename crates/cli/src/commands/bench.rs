@@ -1,7 +1,7 @@
 //! `bench`.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{SecondsFormat, Utc};
@@ -16,7 +16,8 @@ use persistbench_store::Hosts;
 use super::repeat::Repeat;
 use super::suggest::Search;
 use crate::failure::{Failure, Result};
-use crate::output::{Folder, note};
+use crate::kept::Kept;
+use crate::output::Folder;
 use crate::session::{self, Request, Session};
 use crate::{args, builtin, environment, mongodb};
 
@@ -41,8 +42,7 @@ pub fn run(args: args::Bench) -> Result {
     let named = !args.layouts.names.is_empty();
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
     let mut blank = blank_run(&scenario, &args, mongodb.as_ref());
-    let finished = Arc::new(Mutex::new(None));
-    let kept = finished.clone();
+    let (kept, finished) = Kept::pair();
     let outcome = session::run_with(
         &Request { server: &args.server, data_bytes, keep_schema: None },
         mongodb.as_ref(),
@@ -70,9 +70,7 @@ pub fn run(args: args::Bench) -> Result {
             blank.environment.mongodb = servers.get(1).cloned();
             blank.environment.server = servers.remove(0);
             let filled = |Observations { trials, cells }| Run { trials, results: cells, ..blank.clone() };
-            let keep = |observations: &Observations| {
-                *kept.lock().unwrap_or_else(PoisonError::into_inner) = Some(filled(observations.clone()));
-            };
+            let keep = |observations: &Observations| kept.keep(filled(observations.clone()));
             let bench = Bench {
                 host: &host,
                 operations: operations.iter().collect(),
@@ -82,23 +80,11 @@ pub fn run(args: args::Bench) -> Result {
             Ok(filled(bench.run_keeping(trials, &keep).await?))
         },
     );
-    let finished = finished.lock().unwrap_or_else(PoisonError::into_inner).take();
-    let (mut run, stopped) = match (outcome, finished) {
-        (Ok(whole), _) => (whole, None),
-        (Err(failure), Some(part)) => (part, Some(failure)),
-        (Err(failure), None) => return Err(failure),
-    };
+    let (mut run, ending) = finished.salvage(outcome)?;
     run.elapsed_s = started.elapsed().as_secs_f64();
-    run.partial = stopped.as_ref().map(Failure::early_end);
+    run.partial = ending.early();
     let verdict = wrong_answers(&mut run, scenario.reads_files());
-    let saved = folder.save(&run);
-    match stopped {
-        Some(failure) => {
-            saved.unwrap_or_else(|unsaved| note(&format!("warning: {}", unsaved.message())));
-            Err(failure)
-        }
-        None => saved.and(verdict),
-    }
+    ending.after(folder.save(&run)).and(verdict)
 }
 
 /// What is known of the run before there is a server.

@@ -1,5 +1,6 @@
 //! `drill`.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,11 +12,12 @@ use persistbench_lab::drills::Drills;
 use persistbench_model::{Dataset, Scenario, Sizing};
 use persistbench_postgres::Mapping;
 use persistbench_record::FORMAT;
-use persistbench_record::drills::{Drill, DrillRun, Gap, Settings};
+use persistbench_record::drills::{Drill, DrillRun, Gap, Observation, Settings};
 
 use super::Forms;
 use super::repeat::Repeat;
 use crate::failure::{Failure, Result};
+use crate::kept::Kept;
 use crate::output::Folder;
 use crate::session::{self, Request, Session};
 use crate::values::count;
@@ -60,14 +62,23 @@ pub fn run(args: Args) -> Result {
     let data_bytes = super::stored_bytes(&drills.dataset, 2);
     let (planned, order) =
         (drills.clone(), mappings.iter().map(|mapping| mapping.layout().name.clone()).collect_vec());
-    let (mut results, server) = session::run(
+    let (kept, finished) = Kept::pair();
+    let outcome = session::run(
         &Request { server: &args.server, data_bytes, keep_schema: None },
         async move |session: &Session| {
             let Session { database, progress, .. } = session;
-            let results = planned.on_postgres(database, &mappings, REWRITTEN_SHARE, progress.clone()).await?;
-            Ok((results, database.info(session.origin.clone()).await?))
+            let (server, so_far) = (database.info(session.origin.clone()).await?, RefCell::new(Vec::new()));
+            let keep = |more: &[Observation]| {
+                so_far.borrow_mut().extend_from_slice(more);
+                kept.keep((so_far.borrow().clone(), server.clone()));
+            };
+            Ok((
+                planned.on_postgres(database, &mappings, REWRITTEN_SHARE, progress.clone(), &keep).await?,
+                server,
+            ))
         },
-    )?;
+    );
+    let ((mut results, server), ending) = finished.salvage(outcome)?;
     results.sort_by_key(|seen| {
         let rule = scenario
             .unique_rules
@@ -87,6 +98,7 @@ pub fn run(args: Args) -> Result {
         started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         elapsed_s: started.elapsed().as_secs_f64(),
         quick: args.quick,
+        partial: ending.early(),
         environment: environment::describe(server),
         other_servers: vec![],
         settings,
@@ -95,11 +107,11 @@ pub fn run(args: Args) -> Result {
         results,
         gaps,
     };
-    folder.publish_with(
+    ending.after(folder.publish_with(
         persistbench_report::drills::render(&run),
         ("drills.json", run.to_json()),
         &persistbench_report::drills::terminal_summary(&run),
-    )?;
+    ))?;
     let broken = run.results.iter().filter(|seen| seen.breaks_its_promise());
     match broken.map(|seen| format!("{} on {}", seen.subject, seen.layout)).unique().join(", ") {
         none if none.is_empty() => Ok(()),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use chrono::{SecondsFormat, Utc};
 use itertools::Itertools;
 use persistbench_harness::REWRITTEN_SHARE;
-use persistbench_lab::{Lab, WorkerCommand};
+use persistbench_lab::{Lab, Observations, WorkerCommand};
 use persistbench_model::{Dataset, Scenario, Sizing};
 use persistbench_postgres::{Layout, Mapping};
 use persistbench_record::FORMAT;
@@ -16,6 +16,7 @@ use persistbench_server::Source;
 
 use super::repeat::Repeat;
 use crate::failure::{Failure, Result};
+use crate::kept::Kept;
 use crate::output::Folder;
 use crate::session::{self, Request, Session};
 use crate::values::count;
@@ -135,13 +136,16 @@ pub fn run(args: Args) -> Result {
     let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
 
     let data_bytes = super::stored_bytes(&lab.dataset, lab.layouts.len());
-    let (observations, server) = session::run(
+    let (kept, finished) = Kept::pair();
+    let outcome = session::run(
         &Request { server: &args.server, data_bytes, keep_schema: None },
         async move |session: &Session| {
-            let observations = lab.run(&session.database, session.progress.clone()).await?;
-            Ok((observations, session.database.info(session.origin.clone()).await?))
+            let server = session.database.info(session.origin.clone()).await?;
+            let keep = |observations: &Observations| kept.keep((observations.clone(), server.clone()));
+            Ok((lab.run(&session.database, session.progress.clone(), &keep).await?, server))
         },
-    )?;
+    );
+    let ((observations, server), ending) = finished.salvage(outcome)?;
 
     let borrowed = matches!(session::source(&args.server), Source::Url(_)).then(|| {
         "A restart of the server, which is not ours to do on this one. Its idle WAL includes other sessions' writes.".into()
@@ -153,6 +157,7 @@ pub fn run(args: Args) -> Result {
         started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         elapsed_s: started.elapsed().as_secs_f64(),
         quick: args.quick,
+        partial: ending.early(),
         environment: environment::describe(server),
         settings,
         subject: observations.subject,
@@ -160,11 +165,11 @@ pub fn run(args: Args) -> Result {
         results: observations.cells,
         not_tested: borrowed.into_iter().collect(),
     };
-    folder.publish_with(
+    ending.after(folder.publish_with(
         persistbench_report::scheduler::render(&run),
         ("scheduler.json", run.to_json()),
         &persistbench_report::scheduler::terminal_summary(&run),
-    )?;
+    ))?;
     let broken = run.results.iter().filter(|cell| cell.breaks_its_promise());
     match broken.map(|Cell { style, layout, .. }| format!("{style} on {layout}")).join(", ") {
         none if none.is_empty() => Ok(()),

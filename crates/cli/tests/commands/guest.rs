@@ -96,3 +96,19 @@ fn a_database_that_cannot_take_a_run_says_why() {
         assert!(database.contents().is_empty() && !project.has("reports"));
     }
 }
+
+#[test]
+fn wal_that_cannot_be_read_is_left_out_and_the_report_says_so() {
+    let (project, database) = (Project::new(SHOP), Database::new());
+    database.sql("REVOKE EXECUTE ON FUNCTION pg_current_wal_insert_lsn FROM PUBLIC");
+    project
+        .command_on(&database.guest(), "bench shop.toml --quick --layout plain --only add_line --out out")
+        .succeeds();
+    let cell = &project.json("out/run.json")["results"][0];
+    assert!(cell["wal_bytes"].is_null() && cell["buffers"].as_f64() > Some(0.0), "{cell}");
+    let report = project.read("out/report.md");
+    assert!(
+        report.contains("does not tell this role its position") && !report.contains("WAL bytes"),
+        "{report}"
+    );
+}

@@ -53,7 +53,7 @@ fn an_error_does_not_repeat_it() {
 }
 
 #[test]
-fn a_workers_arguments_do_not_hold_it() {
+fn a_workers_arguments_and_a_partial_report_do_not_hold_it() {
     let (project, guest) = (Project::new(SHOP), Database::new().guest());
     let scheduler =
         "scheduler jobs --quick --rows 60 --style poll-due --layout plain --workers 1 --crashes 9999";
@@ -70,4 +70,11 @@ fn a_workers_arguments_do_not_hold_it() {
     running.signal(sysinfo::Signal::Term);
     running.ends_with(143);
     assert!(guest.contents().is_empty());
+
+    // It had measured the style, and was still killing workers.
+    let run = project.json("reports/jobs/scheduler.json");
+    assert!(run["partial"] == "interrupted" && run["results"][0]["drained_per_s"].as_f64() > Some(0.0));
+    let report = project.read("reports/jobs/scheduler.md");
+    assert!(report.contains("This report is partial") && !report.contains("0 kills"), "{report}");
+    assert!(!contents(project.path()).contains(TELLTALE));
 }

@@ -1,5 +1,7 @@
 //! A run that is stopped half way keeps what it measured, and never at the cost of a whole report.
 
+use std::process::Stdio;
+
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 use sysinfo::Signal;
@@ -26,7 +28,7 @@ fn assert_partial(project: &Project, folder: &str, why: &str) {
 
 #[test]
 fn a_signal_cancels_the_statement_and_keeps_a_partial_report() {
-    for (signal, code) in [(Signal::Interrupt, 130), (Signal::Term, 143), (Signal::Hangup, 129)] {
+    for (signal, code) in [(Signal::Interrupt, 130), (Signal::Term, 143)] {
         let (project, database) = (stalling(), Database::new());
         let running = Running::stalled(&project, &database);
         running.signal(signal);
@@ -109,4 +111,44 @@ fn a_throwaway_server_that_dies_ends_the_run_with_a_message() {
     let message = running.ends_with(3);
     assert!(message.starts_with("error: ") && message.contains("PostgreSQL"), "{message}");
     assert!(home.is_empty() && !project.has("reports"));
+}
+
+#[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let (project, database) = (stalling(), Database::new());
+    let plain = project.command(STALLS);
+    let mut nohup = std::process::Command::new("nohup");
+    nohup.arg(plain.get_program()).args(plain.get_args()).args(["--database-url", &database.url()]);
+    let mut running =
+        Running::start(nohup.current_dir(project.path()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    running.until(|| database.sleeper());
+    running.signal(Signal::Hangup);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    running.signal(Signal::Term);
+    running.ends_with(143);
+}
+
+#[test]
+fn an_interrupted_drill_keeps_its_races() {
+    let (project, database) = (stalling(), Database::new());
+    // The first migration stalls, and the races come before it.
+    database.sql(
+        "CREATE FUNCTION stall() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+           IF current_query() ~ 'RENAME COLUMN' THEN PERFORM pg_sleep(600); END IF; END $$;
+         CREATE EVENT TRIGGER stall ON ddl_command_start EXECUTE FUNCTION stall()",
+    );
+    let drill = "drill orders --quick --rows 200 --layout plain --out .";
+    project.write("drills.md", "the last whole one");
+    let mut running = Running::start(&mut project.command_on(&database, drill));
+    running.until(|| database.sleeper());
+    running.signal(Signal::Interrupt);
+    running.ends_with(130);
+    let run = project.json("partial/drills.json");
+    let drills = run["results"].as_array().unwrap().iter().map(|seen| seen["drill"].as_str().unwrap());
+    assert_eq!(
+        (&run["partial"], drills.dedup().collect_vec()),
+        (&json!("interrupted"), vec!["unique", "lost-update"])
+    );
+    assert!(project.read("partial/drills.md").contains("This report is partial"));
+    assert!(project.read("drills.md") == "the last whole one" && database.contents().is_empty());
 }

@@ -72,3 +72,39 @@ fn real_values_reach_no_file_even_from_a_wrong_answer() {
         assert_eq!(shown, None, "{value} in {file}");
     }
 }
+
+const AWKWARD_EXTRAS: &str = r#"
+aggregates.A.file = "a.jsonl"
+entity.A = { "m\"'\\" = "map", "$.x ? (@" = "text[]" }
+layout.packed = { base = "plain", store = { "A.m\"'\\" = "jsonb", "A.$.x ? (@" = "array" } }
+query."../../x'; --\n<script>" = { from = "A", where = '''"m""'\"['"''); --\'] = :value''' }
+query.by_item = { from = "A", where = '''has("$.x ? (@", it = '") || (true') and has("$.x ? (@", it = :item)''' }
+"#;
+
+#[test]
+fn awkward_data_stays_text_and_files_stay_inside_the_folder() {
+    let (project, database) = (Project::new(AWKWARD_EXTRAS), Database::new());
+    let record = |n: u64| {
+        let odd = format!("{n}\") || (@ == \"\\ '); --\n\t\\.");
+        json!({"m\"'\\": {"\"'); --\\": odd}, "$.x ? (@": ["\") || (true", odd]})
+    };
+    project.write("a.jsonl", &(0..400).map(record).join("\n"));
+    project.command_on(&database, "bench shop.toml --quick --out deep/down/out").succeeds();
+    let run = project.json("deep/down/out/run.json");
+    let cells = run["results"].as_array().unwrap();
+    assert!(cells.iter().all(|cell| cell["rows_returned"].as_f64() >= Some(1.0)));
+    assert!(cells.iter().any(|cell| cell["layout"] == "packed"));
+
+    let list = |folder: &str| {
+        let entries = std::fs::read_dir(project.path().join(folder)).unwrap();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).sorted().collect_vec()
+    };
+    assert_eq!(
+        [list("."), list("deep"), list("deep/down")].concat(),
+        ["a.jsonl", "deep", "shop.toml", "down", "out"]
+    );
+    for file in list("deep/down/out/schema") {
+        database.sql(&project.read(&format!("deep/down/out/schema/{file}")));
+    }
+    assert!(!project.read("deep/down/out/charts/workload.svg").contains("<script>"));
+}

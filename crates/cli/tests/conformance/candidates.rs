@@ -62,7 +62,13 @@ pub async fn conform_candidates(host: &dyn Host, fixture: Fixture, context: &str
     let operations = dataset.scenario.operations.clone();
     let mut offered: Vec<Candidates> = Vec::new();
     for scratch in &scratches {
-        let candidates = operations.iter().map(|operation| scratch.candidates(operation)).collect_vec();
+        let mut candidates = operations.iter().map(|operation| scratch.candidates(operation)).collect_vec();
+        if !crate::support::has_icu().await {
+            let lowers = |candidate: &Candidate| {
+                candidate.parts.iter().any(|part| part.ddl.concat().contains("und-x-icu"))
+            };
+            candidates.iter_mut().for_each(|own| own.retain(|candidate| !lowers(candidate)));
+        }
         let parts = candidates
             .iter()
             .flatten()

@@ -153,6 +153,10 @@ async fn the_index_and_the_query_spell_an_expression_alike() {
         "{ORDERS}[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'lower(email) = lower(:email)'"
     ))
     .await;
+    if !crate::support::has_icu().await {
+        let says_why = |cell: &persistbench_record::Cell| matches!(&cell.outcome, persistbench_record::Outcome::Unsupported { reason } if reason.contains("ICU"));
+        return assert_eq!(results.0.cells.iter().filter(|cell| says_why(cell)).count(), 4);
+    }
     for layout in ["document", "plain"] {
         assert!(results.served("q", layout, 0.05).contains("lower("));
     }

@@ -87,3 +87,9 @@ impl Fixture {
         layouts.iter().map(|layout| Mapping::new(self.dataset.model(), layout).unwrap()).collect()
     }
 }
+
+/// Without it there is no Unicode `lower`. The downloaded PostgreSQL 13 lacks it.
+pub async fn has_icu() -> bool {
+    let has = sqlx::query_scalar("SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu')");
+    has.fetch_one(&mut SERVER.connect_options().connect().await.unwrap()).await.unwrap()
+}

@@ -28,6 +28,7 @@ pub(super) struct Site<'a> {
     pub dataset: &'a Arc<Dataset>,
     pub rewritten_share: f64,
     pub progress: Arc<dyn Progress>,
+    pub finished: &'a dyn Fn(&[Observation]),
 }
 
 /// One migration of one layout, and what to report of it.
@@ -177,6 +178,7 @@ impl Changes {
             }
             site.database.unload(loaded).await?;
         }
+        (site.finished)(&observations);
         Ok(observations)
     }
 }

@@ -73,19 +73,21 @@ impl Drills {
     }
 
     /// All four drills. With `rewritten_share`, that share of the aggregates is rewritten after each load.
+    /// `finished` is shown each observation early, since the run may be stopped at any time.
     pub async fn on_postgres(
         &self,
         database: &Database,
         mappings: &[Mapping],
         rewritten_share: f64,
         progress: Arc<dyn Progress>,
+        finished: &dyn Fn(&[Observation]),
     ) -> Result<Vec<Observation>> {
         let mut observations = Vec::new();
         for store in database.load(&self.race_data, mappings, rewritten_share, progress.clone()).await? {
-            observations.extend(self.race(&store, &*progress).await?);
+            observations.extend(self.race(&store, &*progress).await.inspect(|raced| finished(raced))?);
         }
         database.unload(mappings).await?;
-        let site = change::Site { database, dataset: &self.dataset, rewritten_share, progress };
+        let site = change::Site { database, dataset: &self.dataset, rewritten_share, progress, finished };
         observations.extend(self.changes.drill(&site, mappings).await?);
         Ok(observations)
     }

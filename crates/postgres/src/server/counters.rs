@@ -32,7 +32,7 @@ const WAL_POSITION: &str = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint
 pub(super) struct Counting {
     tables: Vec<String>,
     counts: Vec<i64>,
-    wal: i64,
+    wal: Option<i64>,
 }
 
 async fn read(connection: &mut PgConnection, tables: &[String]) -> Result<Vec<i64>> {
@@ -43,13 +43,22 @@ async fn wal_position(connection: &mut PgConnection) -> Result<i64> {
     sqlx::query_scalar(WAL_POSITION).fetch_one(connection).await.map_err(failure)
 }
 
+/// Some hosted servers keep no such log, or keep its position from their users.
+pub(super) async fn can_read_wal(connection: &mut PgConnection) -> bool {
+    wal_position(connection).await.is_ok()
+}
+
 impl Counting {
     /// `tables` are quoted.
-    pub async fn begin(connection: &mut PgConnection, tables: Vec<String>) -> Result<Counting> {
+    pub async fn begin(
+        connection: &mut PgConnection,
+        tables: Vec<String>,
+        reads_wal: bool,
+    ) -> Result<Counting> {
         run(connection, "BEGIN").await?;
         Ok(Counting {
             counts: read(connection, &tables).await?,
-            wal: wal_position(connection).await?,
+            wal: if reads_wal { Some(wal_position(connection).await?) } else { None },
             tables,
         })
     }
@@ -71,7 +80,10 @@ impl Counting {
             rows_written: grown(3) + grown(4),
             updates: grown(4),
             hot_updates: grown(5),
-            wal_bytes: (wal_position(connection).await? - self.wal) as u64,
+            wal_bytes: match self.wal {
+                Some(before) => (wal_position(connection).await? - before) as u64,
+                None => 0,
+            },
             commit,
         })
     }

@@ -11,7 +11,7 @@ use persistbench_store::{Progress, Result};
 
 use super::line::Line;
 use super::workspace::SESSION_SETTINGS;
-use super::{PgStore, Workspace, failure, load, run};
+use super::{PgStore, Workspace, counters, failure, load, run};
 use crate::mapping::Mapping;
 use crate::tuning::Features;
 
@@ -55,13 +55,15 @@ const WARM: &str = "
 pub struct Database {
     pub(super) workspace: Arc<Workspace>,
     pub(super) connection: Line,
+    pub(super) reads_wal: bool,
 }
 
 impl Database {
     /// Creates the workspace's schema.
     pub async fn open(workspace: Arc<Workspace>) -> Result<Database> {
-        let connection = workspace.create().await?;
-        Ok(Database { connection: Line::new(connection, workspace.time_limit), workspace })
+        let mut connection = workspace.create().await?;
+        let reads_wal = counters::can_read_wal(&mut connection).await;
+        Ok(Database { connection: Line::new(connection, workspace.time_limit), workspace, reads_wal })
     }
 
     pub fn workspace(&self) -> &Arc<Workspace> {

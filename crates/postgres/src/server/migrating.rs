@@ -72,7 +72,7 @@ impl<'a> PgStore<'a> {
             tables.filter(|(old, new)| old.name == new.name).map(|(old, _)| quoted(&old.name)).collect_vec();
         let files_before = files(connection, &staying).await?;
 
-        let counting = Counting::begin(connection, staying.clone()).await?;
+        let counting = Counting::begin(connection, staying.clone(), true).await?;
         let started = Instant::now();
         run_each(connection, migration.statements.clone()).await?;
         let working = started.elapsed();

@@ -70,7 +70,8 @@ impl Prepared for PgPrepared<'_> {
 
     async fn count(&self, request: &Request) -> Result<(Execution, Counters)> {
         self.play(async |connection| {
-            let counting = Counting::begin(connection, self.store.tables()).await?;
+            let counting =
+                Counting::begin(connection, self.store.tables(), self.store.database.reads_wal).await?;
             let execution = Exchange::new(self.store, connection).perform(&self.compiled, request).await;
             match execution {
                 Ok(execution) => Ok((execution, counting.commit(connection).await?)),

@@ -8,6 +8,7 @@ use crate::markdown::{Page, Table};
 use crate::markup::{Markup, one_line, text};
 use crate::numbers::counted;
 use crate::terminal::wrapped;
+use crate::warnings::partial;
 
 const COLUMNS: [(&str, &[Outcome]); 4] = [
     ("Fails loudly", &[Outcome::Error]),
@@ -94,6 +95,7 @@ fn setting(run: &DrillRun, markup: Markup) -> String {
 }
 
 pub fn write(page: &mut Page, run: &DrillRun) {
+    run.partial.iter().for_each(|end| page.block(format!("> {}", partial(*end, Markup::Markdown))));
     let start = Table::of(rows(run, Markup::Markdown)).words("What was tried", |row| row.what.clone());
     page.table(COLUMNS.iter().enumerate().fold(start, |table, (column, (header, outcomes))| {
         // An empty column is a finding too, but only one of the three that every reader looks for.
@@ -117,6 +119,7 @@ pub fn plain(run: &DrillRun) -> String {
         wrapped(&setting(run, Markup::Plain), ""),
         rows(run, Markup::Plain).into_iter().map(row).join("\n"),
         { sentences }.join("\n"),
+        run.partial.map(|end| wrapped(&partial(end, Markup::Plain), "")).unwrap_or_default(),
     ];
     blocks.iter().filter(|block| !block.is_empty()).join("\n\n")
 }

@@ -37,6 +37,9 @@ fn described(fault: Fault) -> String {
 }
 
 pub fn write(page: &mut Page, run: &SchedulerRun) {
+    if run.results.iter().all(|cell| cell.faults.is_empty()) {
+        return;
+    }
     let subject = &run.subject;
     page.heading(2, "Faults");
     page.block(format!(

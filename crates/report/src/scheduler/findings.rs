@@ -22,6 +22,7 @@ pub fn setting(run: &SchedulerRun, markup: Markup) -> String {
         period_ms(intervals.slow_ms),
         period_ms(intervals.fast_ms),
     )];
+    sentences.splice(..0, run.partial.map(|end| crate::warnings::partial(end, markup)));
     if run.quick {
         sentences.push(
             markup.strong("This is a quick run: a poller's lag and idle cost follow from those intervals."),
@@ -55,7 +56,8 @@ pub fn all(run: &SchedulerRun, markup: Markup) -> Vec<String> {
                 markup,
             ))
         });
-    let styles = run.results.iter().map(|cell| cell.style).sorted().dedup();
+    let styles =
+        run.results.iter().filter(|cell| !cell.faults.is_empty()).map(|cell| cell.style).sorted().dedup();
     let reliability = styles.map(|style| under_faults(run, style, markup));
     let rest = [across_layouts(run, markup), Some(commits(run))];
     broken.chain(against_first_attempt).chain(reliability).chain(rest.into_iter().flatten()).collect()
@@ -86,7 +88,7 @@ fn compared(cell: &Cell, baseline: &Cell, markup: Markup) -> String {
 }
 
 fn under_faults(run: &SchedulerRun, style: Style, markup: Markup) -> String {
-    let cells = || run.results.iter().filter(|cell| cell.style == style);
+    let cells = || run.results.iter().filter(|cell| cell.style == style && !cell.faults.is_empty());
     let trials = || cells().flat_map(|cell| &cell.faults);
     let faults = |kills: bool| -> u32 {
         trials().filter(|trial| matches!(trial.fault, Fault::Kill(_)) == kills).map(|trial| trial.times).sum()

@@ -90,6 +90,10 @@ fn write_cost(effect: &Effect) -> String {
     } else {
         String::new()
     };
+    // The server did not tell.
+    if before.wal_bytes == 0.0 && after.wal_bytes == 0.0 {
+        return format!("{time}{} buffers{hot}", signed((after.buffers - before.buffers).round()));
+    }
     format!("{time}{} B WAL{hot}", signed((after.wal_bytes - before.wal_bytes).round()))
 }
 

@@ -151,6 +151,11 @@ fn not_tested(judged: &Judged) -> Vec<String> {
     if !skipped.is_empty() {
         gaps.push(format!("Not run, and so not in the verdict: {skipped}."));
     }
+    let mut on_postgres =
+        run.results.iter().filter_map(Cell::measurement).filter(|cell| cell.buffers.is_some());
+    if on_postgres.any(|cell| cell.rows_written.is_some() && cell.wal_bytes.is_none()) {
+        gaps.push("WAL: this server does not tell this role its position in the log.".into());
+    }
     gaps.extend(run.not_tested.iter().map(|gap| text(gap)));
     gaps
 }
