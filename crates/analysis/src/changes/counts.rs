@@ -51,10 +51,12 @@ impl Count {
 
     /// A query meets the same pages in every run. A write meets the dead rows of however many rounds
     /// there was time for.
-    fn slack(self, kind: OperationKind) -> f64 {
-        match (self, kind) {
+    fn slack(self, side: Side) -> f64 {
+        match (self, side.operation.kind) {
             (Count::Buffers, OperationKind::Query) => 2.0,
             (Count::Buffers, OperationKind::Write) => 10.0,
+            // MongoDB's journal also takes the server's own records, a few hundred bytes at a time.
+            (Count::Wal, _) if side.measurement.examined.is_some() => 1024.0,
             (Count::Wal, _) => 128.0,
         }
     }
@@ -85,7 +87,7 @@ impl Count {
             let [was, is] = [old, new].map(|side| side.measurement.rows_returned);
             by_parameters.max(from * (is - was).clamp(0.0, stray_rows(was)) / was.max(1.0))
         };
-        Some(Rise { from, by: new_mean - old_mean - chance, slack: self.slack(kind), doubt })
+        Some(Rise { from, by: new_mean - old_mean - chance, slack: self.slack(new), doubt })
     }
 }
 
