@@ -124,7 +124,7 @@ fn operations() {
             "from = 'Book', select = ['count(*) as n']",
             "from = 'Book', select = ['title', 'count(*)']",
             "from = 'Book', select = ['sum(title)']",
-            "from = 'Book', select = ['avg(price)']",
+            "from = 'Book', select = ['median(price)']",
             "from = 'Book', order_by = 'loans'",
             "from = 'Book', order_by = 'price descending'",
             "from = 'Book', limit = ':n'",
