@@ -19,6 +19,10 @@ bench-scheduler:
     cargo run --release -- scheduler
     cargo run --release -- scheduler jobs
 
+# Races, renames and migrations, on two fixtures. It needs mongod on PATH, or downloads one
+bench-drills:
+    for name in deadlines orders; do cargo run --release --features mongodb -- drill $name --mongodb; done
+
 # Every test that needs neither Docker nor a download
 test:
     cargo test --workspace

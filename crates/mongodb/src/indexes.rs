@@ -21,7 +21,7 @@ pub(crate) struct Index {
 
 impl Index {
     /// The same definition always gets the same name.
-    fn new(collection: String, keys: Document, partial: Option<Document>) -> Index {
+    pub fn new(collection: String, keys: Document, partial: Option<Document>) -> Index {
         let hash = format!("{keys}{partial:?}").bytes().fold(0, |hash, byte| mix(hash, byte.into()));
         let name = format!("{collection}_{}_{:06x}", word(&keys.keys().join(" ")), hash >> 40);
         Index { collection, name, keys, partial }

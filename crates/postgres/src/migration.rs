@@ -5,7 +5,7 @@ use persistbench_model::{Expr, Field, Item, Model, ScalarType, TypeId, Value};
 
 use crate::mapping::{Column, Mapping, Names, Shape, Slot, Table, TableId};
 use crate::sql::{self, SqlType, quoted, tidy};
-use crate::tuning::Structure;
+use crate::tuning::{Kind, Structure};
 
 #[derive(Clone)]
 pub struct Migration {
@@ -111,7 +111,17 @@ impl Migration {
             }
         }
         let drops = stale.iter().rev().flat_map(|structure| structure.drop.clone());
-        let creates = stale.iter().flat_map(|structure| &structure.create).map(redefined);
+        let (columns, others): (Vec<&Structure>, Vec<_>) =
+            stale.iter().partition(|structure| structure.kind == Kind::Column);
+        // Each ALTER TABLE that adds a generated column copies the table, so one adds them all.
+        let alters = columns.iter().map(|column| &column.table).unique().map(|table| {
+            let own =
+                columns.iter().filter(|column| column.table == *table).flat_map(|column| &column.create);
+            let additions = own.filter_map(|alter| Some(&alter[alter.find("ADD COLUMN")?..])).join(",\n  ");
+            format!("ALTER TABLE {}\n  {additions}", tidy(&quoted(table)))
+        });
+        let creates = others.iter().flat_map(|structure| structure.create.clone()).chain(alters);
+        let creates = creates.map(|statement| redefined(&statement));
         let statements = drops.chain(self.statements.clone()).chain(creates).collect();
         (!stale.is_empty()).then(|| Migration { statements, ..self.clone() })
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Environment, ScenarioInfo, ServerInfo};
+use crate::{Environment, ScenarioInfo};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DrillRun {
@@ -19,8 +19,7 @@ pub struct DrillRun {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partial: Option<crate::EarlyEnd>,
     pub environment: Environment,
-    /// Those beside the one in `environment`.
-    pub other_servers: Vec<ServerInfo>,
+
     pub settings: Settings,
     /// In the data of `rename` and `migrate`.
     pub aggregates: u64,
@@ -207,8 +206,8 @@ pub struct OldQuery {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
     pub elapsed_ms: f64,
-    /// With full-page images.
-    pub wal_bytes: u64,
+    /// With full-page images. `None` where the server will not say.
+    pub wal_bytes: Option<u64>,
     /// Whether a checkpoint came just before, so that every page that it touched was logged whole.
     pub after_checkpoint: bool,
     pub rows_updated: u64,

@@ -6,12 +6,25 @@ use itertools::Itertools;
 use persistbench_model::{Dataset, Sizing};
 
 use crate::failure::Result;
+use crate::output::note;
 use crate::{args, builtin};
+
+/// To name with their lines.
+const MOST_REPEATS: usize = 20;
 
 pub fn run(args: &args::Check) -> Result {
     let dataset = Dataset::new(builtin::open(&args.scenario)?, Sizing::AsWritten)?;
     let (scenario, model) = (&dataset.scenario, dataset.model());
     super::mappings(scenario, &[], super::Forms::Both)?;
+    // Real data may well break a rule that its application only hopes for. It can still be measured.
+    let broken = dataset.broken_rules(MOST_REPEATS)?;
+    broken.first.iter().for_each(|repeat| note(&format!("warning: {repeat}")));
+    if broken.total > 0 {
+        note(&format!(
+            "warning: repeated keys in all: {}. A unique index could not be built on this data.",
+            broken.total
+        ));
+    }
     let aggregates = model
         .aggregates
         .iter()

@@ -8,11 +8,11 @@ use std::time::Instant;
 use chrono::{SecondsFormat, Utc};
 use itertools::Itertools;
 use persistbench_harness::REWRITTEN_SHARE;
-use persistbench_lab::drills::Drills;
+use persistbench_lab::drills::{Drills, Findings};
 use persistbench_model::{Dataset, Scenario, Sizing};
 use persistbench_postgres::Mapping;
-use persistbench_record::FORMAT;
-use persistbench_record::drills::{Drill, DrillRun, Gap, Observation, Settings};
+use persistbench_record::drills::{Drill, DrillRun, Gap, Settings};
+use persistbench_record::{Environment, FORMAT};
 
 use super::Forms;
 use super::repeat::Repeat;
@@ -21,7 +21,7 @@ use crate::kept::Kept;
 use crate::output::Folder;
 use crate::session::{self, Request, Session};
 use crate::values::count;
-use crate::{args, builtin, environment};
+use crate::{args, builtin, environment, mongodb};
 
 const FULL: Settings = Settings { clients: 4, races: 25, timed_changes: 250 };
 const QUICK: Settings = Settings { clients: 4, races: 5, timed_changes: 25 };
@@ -46,12 +46,15 @@ pub struct Args {
     layouts: Vec<String>,
     #[command(flatten)]
     server: args::Server,
+    #[command(flatten)]
+    mongodb: mongodb::Args,
 }
 
 pub fn run(args: Args) -> Result {
     let (started, started_at) = (Instant::now(), Utc::now());
     let scenario = builtin::open(&args.scenario)?;
-    let (mappings, mut gaps) = layouts(&scenario, &args.layouts)?;
+    let mongodb = args.mongodb.source(&args.layouts)?;
+    let (mappings, mut gaps) = layouts(&scenario, &args.layouts, mongodb.is_some())?;
     let (settings, most) = if args.quick { (QUICK, QUICK_AGGREGATES) } else { (FULL, u64::MAX) };
     let sizing = args.rows.map_or(Sizing::AtMost(most), |rows| Sizing::Total(rows.min(most)));
     let drills = Arc::new(Drills::plan(Arc::new(Dataset::new(scenario.clone(), sizing)?), settings)?);
@@ -62,29 +65,46 @@ pub fn run(args: Args) -> Result {
     let data_bytes = super::stored_bytes(&drills.dataset, 2);
     let (planned, order) =
         (drills.clone(), mappings.iter().map(|mapping| mapping.layout().name.clone()).collect_vec());
+    gaps.extend(mongodb.is_some().then(|| Gap::new(None, "On MongoDB, only the races are run.")));
     let (kept, finished) = Kept::pair();
-    let outcome = session::run(
+    let outcome = session::run_with(
         &Request { server: &args.server, data_bytes, keep_schema: None },
+        mongodb.as_ref(),
         async move |session: &Session| {
             let Session { database, progress, .. } = session;
-            let (server, so_far) = (database.info(session.origin.clone()).await?, RefCell::new(Vec::new()));
-            let keep = |more: &[Observation]| {
-                so_far.borrow_mut().extend_from_slice(more);
-                kept.keep((so_far.borrow().clone(), server.clone()));
+            let (so_far, mut servers) = (RefCell::new(Findings::default()), Vec::new());
+            if !mappings.is_empty() {
+                servers.push(database.info(session.origin.clone()).await?);
+            }
+            if let Some(mongodb) = &session.mongodb {
+                servers.push(mongodb.info().await?);
+            }
+            let found = |more| {
+                so_far.borrow_mut().add(more);
+                kept.keep((so_far.borrow().clone(), servers.clone()));
             };
-            Ok((
-                planned.on_postgres(database, &mappings, REWRITTEN_SHARE, progress.clone(), &keep).await?,
-                server,
-            ))
+            if !mappings.is_empty() {
+                planned.on_postgres(database, &mappings, REWRITTEN_SHARE, progress.clone(), &found).await?;
+            }
+            if let Some(mongodb) = &session.mongodb {
+                mongodb.race(&planned, progress.clone(), &found).await?;
+            }
+            Ok((so_far.take(), servers))
         },
     );
-    let ((mut results, server), ending) = finished.salvage(outcome)?;
+    let ((Findings { mut results, gaps: untried }, mut servers), ending) = finished.salvage(outcome)?;
+    gaps.extend(untried);
     results.sort_by_key(|seen| {
         let rule = scenario
             .unique_rules
             .iter()
             .position(|rule| seen.drill == Drill::Unique && rule.name == seen.subject);
-        (seen.drill, rule, seen.variant, order.iter().position(|layout| *layout == seen.layout))
+        (
+            seen.drill,
+            rule,
+            seen.variant,
+            order.iter().position(|layout| *layout == seen.layout).unwrap_or(order.len()),
+        )
     });
 
     let run = DrillRun {
@@ -94,13 +114,16 @@ pub fn run(args: Args) -> Result {
             .switch("quick", args.quick)
             .flag("rows", args.rows)
             .flag("layout", &args.layouts)
+            .switch(mongodb.as_ref().map_or("", mongodb::Source::flag), mongodb.is_some())
             .on(&args.server),
         started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         elapsed_s: started.elapsed().as_secs_f64(),
         quick: args.quick,
         partial: ending.early(),
-        environment: environment::describe(server),
-        other_servers: vec![],
+        environment: Environment {
+            mongodb: servers.get(1).cloned(),
+            ..environment::describe(servers.remove(0))
+        },
         settings,
         aggregates: drills.dataset.total(),
         race_aggregates: drills.race_data.total(),
@@ -122,7 +145,7 @@ pub fn run(args: Args) -> Result {
 }
 
 /// Each layout as it is stored, and a gap for each one that was asked for and is stored like another.
-fn layouts(scenario: &Scenario, names: &[String]) -> Result<(Vec<Mapping>, Vec<Gap>)> {
+fn layouts(scenario: &Scenario, names: &[String], with_mongodb: bool) -> Result<(Vec<Mapping>, Vec<Gap>)> {
     let untuned_first = super::mappings(scenario, names, Forms::Both)?.into_iter();
     let (mut mappings, mut alike) = (Vec::new(), Vec::new());
     for mapping in untuned_first.unique_by(|mapping| mapping.layout().name.clone()) {
@@ -133,7 +156,7 @@ fn layouts(scenario: &Scenario, names: &[String]) -> Result<(Vec<Mapping>, Vec<G
         }
     }
     let reason = format!("the data of {} is stored just as that of a main layout", alike.join(" and "));
-    if mappings.is_empty() {
+    if mappings.is_empty() && !with_mongodb {
         return Err(Failure::BadInput(format!("{reason}; name that one with --layout")));
     }
     let gap =

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use persistbench_lab::drills::{Drills, Found};
 use persistbench_model::Scenario;
 use persistbench_record::ServerInfo;
 use persistbench_server::Options;
@@ -40,6 +41,10 @@ impl Server {
 
 impl Connection {
     pub fn host(&self, _: Forms, _: Arc<dyn Progress>) -> Box<dyn Host + '_> {
+        match *self {}
+    }
+
+    pub async fn race(&self, _: &Drills, _: Arc<dyn Progress>, _: Found<'_>) -> Result {
         match *self {}
     }
 

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use persistbench_lab::drills::{Drills, Found};
 use persistbench_model::Scenario;
 use persistbench_mongodb::{Address, Database, Form, MongoHost, Workspace};
 use persistbench_record::ServerInfo;
@@ -70,6 +71,14 @@ impl Connection {
             Forms::Both => vec![Form::Untuned, Form::Tuned],
         };
         Box::new(MongoHost::new(&self.database, forms, progress))
+    }
+
+    pub async fn race(&self, drills: &Drills, progress: Arc<dyn Progress>, found: Found<'_>) -> Result {
+        let host = MongoHost::new(&self.database, vec![Form::Untuned], progress.clone());
+        for store in host.stores(&drills.race_data, 0.0).await? {
+            drills.race(&store, &*progress, found).await?;
+        }
+        Ok(host.unload().await?)
     }
 
     pub async fn info(&self) -> Result<ServerInfo> {

@@ -5,6 +5,7 @@
 mod broken;
 mod candidates;
 mod cases;
+mod drills;
 #[cfg(feature = "mongodb")]
 mod mongodb;
 mod plans;

@@ -11,6 +11,7 @@ use persistbench_record::drills::{Drill, Gap, Observation, OldQuery, Outcome, Va
 use persistbench_store::{Progress, Result, Store, StoreError, Stored};
 
 use super::fields::{self, FieldId, Promotable};
+use super::{Findings, Found};
 
 /// Of each aggregate type, read back after a migration.
 const WITNESSES: u64 = 200;
@@ -28,7 +29,7 @@ pub(super) struct Site<'a> {
     pub dataset: &'a Arc<Dataset>,
     pub rewritten_share: f64,
     pub progress: Arc<dyn Progress>,
-    pub finished: &'a dyn Fn(&[Observation]),
+    pub found: Found<'a>,
 }
 
 /// One migration of one layout, and what to report of it.
@@ -76,9 +77,8 @@ impl Changes {
         Ok(Changes { renamed, queries, promoted, witnesses: super::spread(dataset, WITNESSES)? })
     }
 
-    pub async fn drill(&self, site: &Site<'_>, mappings: &[Mapping]) -> Result<Vec<Observation>> {
+    pub async fn drill(&self, site: &Site<'_>, mappings: &[Mapping]) -> Result<()> {
         let model = site.dataset.model();
-        let mut observations = Vec::new();
         if let Some(field @ (ty, index)) = self.renamed {
             let (subject, old) = (fields::field_name(model, field), &model[ty].fields[index].name);
             let new = fields::free_name(model, ty, format!("{old}_renamed"));
@@ -97,8 +97,8 @@ impl Changes {
                 let (cost, old_sql) = (Some(Variant::RenameField), Some(Variant::CopiesRedefined));
                 Some(Step { migration: of_copies(mapping)?, cost, old_sql })
             };
-            observations.extend(self.on_each(site, mappings, (&subject, &self.witnesses), data).await?);
-            observations.extend(self.on_each(site, mappings, (&subject, &self.witnesses), copies).await?);
+            self.on_each(site, mappings, (&subject, &self.witnesses), data).await?;
+            self.on_each(site, mappings, (&subject, &self.witnesses), copies).await?;
         }
 
         let ty = self.renamed.map_or(model.aggregates[0], |(ty, _)| ty);
@@ -112,16 +112,16 @@ impl Changes {
             Some(Step { migration, cost: Some(Variant::AddField), old_sql: None })
         };
         let subject = format!("{}.{name}", model[ty].name);
-        observations.extend(self.on_each(site, mappings, (&subject, &expected), add).await?);
+        self.on_each(site, mappings, (&subject, &expected), add).await?;
 
         if let Some(Promotable { aggregate, path, name, .. }) = &self.promoted {
             let promote = |mapping: &Mapping| {
                 let migration = Migration::promote(model, mapping, *aggregate, path);
                 Some(Step { migration, cost: Some(Variant::PromoteField), old_sql: None })
             };
-            observations.extend(self.on_each(site, mappings, (name, &self.witnesses), promote).await?);
+            self.on_each(site, mappings, (name, &self.witnesses), promote).await?;
         }
-        Ok(observations)
+        Ok(())
     }
 
     /// `expected` are the witnesses as they should be afterwards.
@@ -131,7 +131,7 @@ impl Changes {
         mappings: &[Mapping],
         (subject, expected): (&str, &[Stored]),
         step: impl Fn(&Mapping) -> Option<Step>,
-    ) -> Result<Vec<Observation>> {
+    ) -> Result<()> {
         let steps = mappings.iter().filter_map(|mapping| Some((mapping.clone(), step(mapping)?)));
         let (idle, due): (Vec<_>, Vec<_>) = steps.partition(|(_, step)| step.migration.statements.is_empty());
         let not_needed = |(mapping, step): (Mapping, Step)| {
@@ -178,8 +178,8 @@ impl Changes {
             }
             site.database.unload(loaded).await?;
         }
-        (site.finished)(&observations);
-        Ok(observations)
+        (site.found)(Findings { results: observations, gaps: vec![] });
+        Ok(())
     }
 }
 

@@ -89,7 +89,7 @@ pub(super) struct Promotable {
     field: FieldId,
 }
 
-/// The first that a query names, or else the first of all.
+/// One that a query names, if any is; then one that is the whole of its field, and not one place of several.
 pub(super) fn to_promote(scenario: &Scenario) -> Option<Promotable> {
     let model = &scenario.model;
     let named = queries(scenario).flat_map(|query| named_in(model, query)).collect_vec();
@@ -112,5 +112,8 @@ pub(super) fn to_promote(scenario: &Scenario) -> Option<Promotable> {
             })
         })
     });
-    scalars.min_by_key(|scalar| named.iter().position(|field| *field == scalar.field).unwrap_or(usize::MAX))
+    scalars.min_by_key(|scalar| {
+        let nth = named.iter().position(|field| *field == scalar.field);
+        (nth.is_none(), model.places_of(scalar.field.0).len() > 1, nth)
+    })
 }

@@ -17,7 +17,7 @@ use futures_util::future::try_join_all;
 use persistbench_model::{Dataset, InputError, Sizing, Value};
 use persistbench_postgres::{Database, Mapping};
 use persistbench_record::drills::{Drill, Gap, Observation, Settings};
-use persistbench_store::{AggregateKey, Arena, Client, Guard, Progress, Result, Saved, Stored};
+use persistbench_store::{AggregateKey, Arena, Client, Guard, Progress, Result, Saved, StoreError, Stored};
 
 use self::change::Changes;
 use self::counters::Counters;
@@ -40,6 +40,37 @@ pub struct Drills {
     changes: Changes,
 }
 
+#[derive(Clone, Default)]
+pub struct Findings {
+    pub results: Vec<Observation>,
+    /// What a store could not try.
+    pub gaps: Vec<Gap>,
+}
+
+/// Is given findings as they come, since a run may be stopped at any time.
+pub type Found<'a> = &'a dyn Fn(Findings);
+
+impl Findings {
+    fn of(
+        layout: &str,
+        (drill, subject): (Drill, &str),
+        tried: Result<Vec<Observation>>,
+    ) -> Result<Findings> {
+        match tried {
+            Err(StoreError::Unsupported(why)) => {
+                let gap = Gap::new(drill, format!("{subject} was not tried on {layout}: {why}."));
+                Ok(Findings { results: vec![], gaps: vec![gap] })
+            }
+            tried => Ok(Findings { results: tried?, gaps: vec![] }),
+        }
+    }
+
+    pub fn add(&mut self, more: Findings) {
+        self.results.extend(more.results);
+        self.gaps.extend(more.gaps);
+    }
+}
+
 impl Drills {
     /// Needs no server.
     pub fn plan(dataset: Arc<Dataset>, settings: Settings) -> Result<Drills> {
@@ -59,37 +90,36 @@ impl Drills {
     }
 
     /// `unique` and `lost-update`, on any store. It leaves the data as it was.
-    pub async fn race(&self, arena: &dyn Arena, progress: &dyn Progress) -> Result<Vec<Observation>> {
-        progress.stage(&format!("racing clients on {}", arena.key().layout), None);
+    pub async fn race(&self, arena: &dyn Arena, progress: &dyn Progress, found: Found<'_>) -> Result<()> {
+        let layout = &arena.key().layout;
+        progress.stage(&format!("racing clients on {layout}"), None);
         let mut clients = try_join_all((0..self.settings.clients).map(|_| arena.client())).await?;
-        let mut observations = Vec::new();
         for rivalry in &self.rivalries {
-            observations.extend(unique::drill(arena, &mut clients, rivalry).await?);
+            let tried = unique::drill(arena, &mut clients, rivalry).await;
+            found(Findings::of(layout, (Drill::Unique, &rivalry.rule.name), tried)?);
         }
         for counters in &self.counters {
-            observations.extend(lost_update::drill(arena, &mut clients, counters, self.settings).await?);
+            let tried = lost_update::drill(arena, &mut clients, counters, self.settings).await;
+            found(Findings::of(layout, (Drill::LostUpdate, &counters.subject), tried)?);
         }
-        Ok(observations)
+        Ok(())
     }
 
     /// All four drills. With `rewritten_share`, that share of the aggregates is rewritten after each load.
-    /// `finished` is shown each observation early, since the run may be stopped at any time.
     pub async fn on_postgres(
         &self,
         database: &Database,
         mappings: &[Mapping],
         rewritten_share: f64,
         progress: Arc<dyn Progress>,
-        finished: &dyn Fn(&[Observation]),
-    ) -> Result<Vec<Observation>> {
-        let mut observations = Vec::new();
+        found: Found<'_>,
+    ) -> Result<()> {
         for store in database.load(&self.race_data, mappings, rewritten_share, progress.clone()).await? {
-            observations.extend(self.race(&store, &*progress).await.inspect(|raced| finished(raced))?);
+            self.race(&store, &*progress, found).await?;
         }
         database.unload(mappings).await?;
-        let site = change::Site { database, dataset: &self.dataset, rewritten_share, progress, finished };
-        observations.extend(self.changes.drill(&site, mappings).await?);
-        Ok(observations)
+        let site = change::Site { database, dataset: &self.dataset, rewritten_share, progress, found };
+        self.changes.drill(&site, mappings).await
     }
 }
 

@@ -94,7 +94,10 @@ impl Rivalry {
             if holders.is_empty() {
                 gap(format!("covers no instance in the {} aggregates that races run on", aggregates.len()));
             } else if contests.is_empty() {
-                gap("cannot be broken by adding anything, since its key includes an id".into());
+                gap(
+                    "cannot be broken by copies of an instance, since they get other keys with their new ids"
+                        .into(),
+                );
             } else {
                 rivalries.push(Rivalry { rule: rule.clone(), lookup, offenders, contests, inner_contests });
             }
@@ -139,8 +142,17 @@ impl Caster<'_> {
         })
     }
 
-    fn holders_of(&self, key: &[Value], aggregate: usize, value: &Value) -> Result<usize, InputError> {
-        Ok(self.keyed(aggregate, value)?.iter().filter(|keyed| keyed.key == key).count())
+    /// Sorted. New ids, or a list of another length, can change a key or whether the rule covers it.
+    fn keys(&self, aggregate: usize, value: &Value) -> Result<Vec<Vec<Value>>, InputError> {
+        Ok(self.keyed(aggregate, value)?.into_iter().map(|keyed| keyed.key).sorted().collect())
+    }
+
+    /// Whether each of these aggregates has just the keys that `home` has.
+    fn stand_in(&self, home: &Stored, others: impl Iterator<Item = Value>) -> Result<bool, InputError> {
+        let own = self.keys(home.aggregate, &home.value)?;
+        others
+            .map(|other| self.keys(home.aggregate, &other))
+            .process_results(|mut keys| keys.all(|keys| keys == own))
     }
 
     fn contests(
@@ -156,7 +168,7 @@ impl Caster<'_> {
     fn between_aggregates(&mut self, home: &Stored, keyed: &Keyed) -> Cast {
         let ty = self.novelty.dataset.model().aggregates[home.aggregate];
         let contest = self.contest(home, keyed, ty, &[]);
-        Ok((self.holders_of(&keyed.key, home.aggregate, &contest.rivals[0])? == 1).then_some(contest))
+        Ok(self.stand_in(home, contest.rivals.iter().cloned())?.then_some(contest))
     }
 
     /// The rivals are items of the outermost list around the instance whose copies keep the key.
@@ -177,8 +189,14 @@ impl Caster<'_> {
                 *value.at_mut(list) = Value::List([&items[..index], &items[index + 1..], added].concat());
                 value
             };
-            let holders = |added| self.holders_of(&keyed.key, home.aggregate, &with(added));
-            if holders(&[])? == 0 && holders(&contest.rivals)? == contest.rivals.len() {
+            let [own, left, crowded] = [&home.value, &with(&[]), &with(&contest.rivals)]
+                .map(|value| self.keys(home.aggregate, value));
+            let (own, left) = (own?, left?);
+            if left.iter().all_unique()
+                && left.iter().all(|key| *key != keyed.key && own.contains(key))
+                && crowded?.iter().filter(|key| **key == keyed.key).count() == contest.rivals.len()
+                && self.stand_in(home, contest.rivals.chunks(1).map(with))?
+            {
                 return Ok(Some(Contest { rest: Some(with(&[])), list: Some(list.into()), ..contest }));
             }
         }

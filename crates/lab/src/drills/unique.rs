@@ -23,6 +23,8 @@ pub(super) async fn drill(
     clients: &mut [Box<dyn Client + '_>],
     rivalry: &Rivalry,
 ) -> Result<Vec<Observation>> {
+    // A store that cannot look for the key says so before any data is touched.
+    clients[0].count(&rivalry.lookup, &rivalry.contests[0].key).await?;
     let mut umpire = Umpire { arena, clients, rivalry };
     let Rivalry { contests, inner_contests, offenders, .. } = rivalry;
     umpire.put(offenders.iter().map(|stored| (stored.key(), None))).await?;

@@ -1,6 +1,7 @@
 //! A scenario's aggregates at a chosen size, streamed in parallel and never held whole.
 
 mod amended;
+mod broken_rules;
 mod file;
 mod records;
 mod referents;
@@ -13,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
+pub use self::broken_rules::BrokenRules;
 pub(crate) use self::file::DataFile;
 pub use self::records::{Pointer, Record, Records};
 pub use self::referents::Referents;

@@ -17,6 +17,7 @@ mod rebuild;
 mod reference;
 mod search;
 mod site;
+mod uniqueness;
 mod write;
 
 use std::cell::RefCell;

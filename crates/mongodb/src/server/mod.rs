@@ -1,5 +1,6 @@
 //! Everything that talks to a server.
 
+mod arena;
 mod database;
 mod explain;
 mod host;

@@ -11,7 +11,7 @@ use persistbench_store::{Result, Store};
 use sqlx::{Connection, PgConnection};
 
 use super::arena::{Refusal, attempt};
-use super::counters::Counting;
+use super::counters::{Counting, can_read_wal};
 use super::{PgStore, bound_query, failure, run, run_each};
 use crate::compile::Compiler;
 use crate::migration::Migration;
@@ -72,7 +72,8 @@ impl<'a> PgStore<'a> {
             tables.filter(|(old, new)| old.name == new.name).map(|(old, _)| quoted(&old.name)).collect_vec();
         let files_before = files(connection, &staying).await?;
 
-        let counting = Counting::begin(connection, staying.clone(), true).await?;
+        let reads_wal = can_read_wal(connection).await;
+        let counting = Counting::begin(connection, staying.clone(), reads_wal).await?;
         let started = Instant::now();
         run_each(connection, migration.statements.clone()).await?;
         let working = started.elapsed();
@@ -96,7 +97,7 @@ impl<'a> PgStore<'a> {
         connection.clear_cached_statements().await.map_err(failure)?;
         Ok(Cost {
             elapsed_ms: (working + counters.commit).as_secs_f64() * 1000.0,
-            wal_bytes: counters.wal_bytes,
+            wal_bytes: reads_wal.then_some(counters.wal_bytes),
             after_checkpoint,
             rows_updated: counters.updates,
             tables_rewritten: files_before.iter().zip(files_after).filter(|(old, new)| *old != new).count()

@@ -1,7 +1,7 @@
 //! The sections on `rename` and `migrate`.
 
 use itertools::Itertools;
-use persistbench_record::drills::{Cost, Drill, DrillRun, Observation, Variant};
+use persistbench_record::drills::{Cost, Drill, DrillRun, Observation, Outcome, Variant};
 
 use super::{by_layout, grouped, layouts, outcome, section, statements, whole};
 use crate::markdown::Page;
@@ -32,6 +32,13 @@ pub fn rename(page: &mut Page, run: &DrillRun) {
                 .figures("Rows after", |seen| seen.old_query.as_ref()?.rows_after.map(whole))
                 .words("The server said", |seen| seen.server_said.as_ref().map(code)),
         );
+        let in_vain = results.iter().copied().filter(|seen| {
+            (seen.variant, seen.outcome) == (Variant::CopiesRedefined, Outcome::SilentlyWrong)
+        });
+        let in_vain = in_vain.collect_vec();
+        if !in_vain.is_empty() {
+            page.block(format!("On {}, redefining the copies was not enough: the statement also reads the document's old key.", layouts(&in_vain, Markup::Markdown)));
+        }
         statements(page, "Yesterday's SQL", &results);
     }
 }
@@ -57,7 +64,7 @@ pub fn migrate(page: &mut Page, run: &DrillRun) {
             by_layout(&results)
                 .words("Outcome", |seen| outcome(seen))
                 .figures("Time, ms", |seen| Some(count(seen.cost.as_ref()?.elapsed_ms)))
-                .figures("WAL", |seen| Some(bytes(seen.cost.as_ref()?.wal_bytes as f64)))
+                .figures("WAL", |seen| Some(bytes(seen.cost.as_ref()?.wal_bytes? as f64)))
                 .figures("Rows updated", |seen| Some(whole(seen.cost.as_ref()?.rows_updated)))
                 .figures("Tables rewritten", |seen| Some(whole(seen.cost.as_ref()?.tables_rewritten)))
                 .words("Strongest lock", |seen| Some(code(&seen.cost.as_ref()?.lock)))
@@ -73,8 +80,8 @@ pub fn range(results: &[&Observation], markup: Markup) -> String {
     let by_time = run.iter().filter_map(|seen| Some((&seen.layout, seen.cost.as_ref()?)));
     let by_time = by_time.sorted_by(|a, b| a.1.elapsed_ms.total_cmp(&b.1.elapsed_ms)).collect_vec();
     let on = |(layout, cost): &(&String, &Cost)| {
-        let (time, wal) = (count(cost.elapsed_ms), bytes(cost.wal_bytes as f64));
-        format!("{time} ms on {} ({wal} of WAL, blocking {})", markup.name(layout), blocked(cost))
+        let wal = cost.wal_bytes.map_or(String::new(), |wal| format!("{} of WAL, ", bytes(wal as f64)));
+        format!("{} ms on {} ({wal}blocking {})", count(cost.elapsed_ms), markup.name(layout), blocked(cost))
     };
     let took = match &by_time[..] {
         [] => None,

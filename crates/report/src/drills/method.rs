@@ -21,7 +21,7 @@ pub fn write(page: &mut Page, run: &DrillRun) {
     };
     page.heading(2, "Method");
     page.bullets([
-        "**Races.** Each client has its own connection, and each statement is a transaction at `READ COMMITTED`. \
+        "**Races.** Each client has its own connection, and each statement is a transaction, on PostgreSQL at `READ COMMITTED`. \
          A barrier holds every client between its read and its write. That shows what can happen, \
          not how often it will. Duplicates and lost changes are counted in what the server holds afterwards."
             .into(),
@@ -43,7 +43,8 @@ pub fn write(page: &mut Page, run: &DrillRun) {
     ]);
     page.heading(2, "Environment");
     let others = run
-        .other_servers
+        .environment
+        .mongodb
         .iter()
         .map(|server| format!("Also: {}, {}.", text(&server.version), text(&server.origin)));
     page.bullets(machine(&run.environment, &run.started_at, run.elapsed_s).into_iter().chain(others));
@@ -54,7 +55,9 @@ pub fn write(page: &mut Page, run: &DrillRun) {
     );
     page.heading(2, "Not tested");
     let always = [
-        "Other guards: `SERIALIZABLE`, `SELECT … FOR UPDATE` and advisory locks.",
+        "Other guards: `SERIALIZABLE`, `SELECT … FOR UPDATE`, advisory locks, and an aggregate that checks its own items \
+         after every load.",
+        "Changes made in the server, such as `SET n = n + 1`, `jsonb_set` or `$inc`. They load nothing that could go stale.",
         "Migrating in batches, or on each read. Both trade one long lock for a time in which the application must \
          understand two forms; a document that is given its default on each read needs no migration.",
         "Waiting for a lock. Nothing else ran, and on a busy table even a short exclusive lock queues behind the \

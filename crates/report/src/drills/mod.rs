@@ -6,7 +6,7 @@ mod overview;
 mod races;
 
 use itertools::Itertools;
-use persistbench_record::drills::{Drill, DrillRun, Gap, Observation, Outcome};
+use persistbench_record::drills::{Drill, DrillRun, Observation, Outcome};
 
 use crate::OutputFile;
 use crate::markdown::{Page, Table};
@@ -34,11 +34,14 @@ pub fn terminal_summary(run: &DrillRun) -> String {
 
 /// Starts a drill's section, and gives its results.
 fn section<'a>(page: &mut Page, run: &'a DrillRun, drill: Drill, title: &str) -> Vec<&'a Observation> {
-    page.heading(2, title);
-    page.bullets(
-        run.gaps.iter().filter(|gap| gap.drill == Some(drill)).map(|Gap { reason, .. }| text(reason)),
-    );
-    run.results.iter().filter(|seen| seen.drill == drill).collect()
+    let gaps =
+        run.gaps.iter().filter(|gap| gap.drill == Some(drill)).map(|gap| text(&gap.reason)).collect_vec();
+    let results = run.results.iter().filter(|seen| seen.drill == drill).collect_vec();
+    if !(gaps.is_empty() && results.is_empty()) {
+        page.heading(2, title);
+    }
+    page.bullets(gaps);
+    results
 }
 
 /// In the order of each group's first member.
@@ -87,7 +90,10 @@ fn statements(page: &mut Page, summary: &str, results: &[&Observation]) {
     page.details(summary, |page| {
         for (statements, sharing) in groups {
             page.block(layouts(&sharing, Markup::Markdown));
-            page.code("sql", &statements.iter().map(|statement| format!("{statement};")).join("\n"));
+            page.code(
+                if statements[0].starts_with("db.") { "js" } else { "sql" },
+                &statements.iter().map(|statement| format!("{statement};")).join("\n"),
+            );
         }
     });
 }

@@ -30,7 +30,9 @@ fn what(seen: &Observation, markup: Markup) -> String {
         Variant::CheckThenInsert => format!("{subject}: clients check, then insert"),
         Variant::IndexOverDuplicates => format!("{subject}: the constraint is added over their duplicates"),
         Variant::Constraint => format!("{subject}: clients race under a constraint"),
-        Variant::ConstraintInOneAggregate => format!("{subject}: the same, inside one aggregate"),
+        Variant::ConstraintInOneAggregate => {
+            format!("{subject}: clients race under a constraint, inside one aggregate")
+        }
         Variant::Unchecked => format!("Clients change one {subject}, with no version check"),
         Variant::Versioned => format!("Clients change one {subject}, with a version check"),
         Variant::UncheckedChildren => {
@@ -85,12 +87,13 @@ fn sentences(run: &DrillRun, markup: Markup) -> Vec<String> {
 }
 
 fn setting(run: &DrillRun, markup: Markup) -> String {
+    let migrated = run.results.iter().any(|seen| seen.cost.is_some());
     format!(
-        "Tried on {}: {}. Races ran on {} aggregates, and migrations on {}.",
+        "Tried on {}: {}. Races ran on {} aggregates{}.",
         counted(all_layouts(run) as f64, "layout"),
         markup.names(run.results.iter().map(|seen| &seen.layout).unique()),
         whole(run.race_aggregates),
-        whole(run.aggregates)
+        if migrated { format!(", and migrations on {}", whole(run.aggregates)) } else { String::new() }
     )
 }
 

@@ -38,6 +38,18 @@ fn a_test_for_null_finds_everything_after_a_rename() {
 }
 
 #[test]
+fn summaries_of_a_renamed_field_are_rebuilt_in_one_pass_and_still_mislead_old_sql() {
+    let drilled = Drilled::of(&Project::new(""), "deadlines --rows 200 --layout document-promoted");
+    let statements = &drilled.all(RenameField)[0].statements;
+    let additions: Vec<_> =
+        statements.iter().map(|sql| sql.matches("ADD COLUMN").count()).filter(|n| *n > 0).collect();
+    assert!(additions.len() == 2 && additions.iter().any(|columns| *columns > 1), "{statements:#?}");
+    let rows_after = |variant| drilled.all(variant)[0].old_query.as_ref().unwrap().rows_after;
+    assert_eq!(drilled.all(CopiesRedefined)[0].outcome, SilentlyWrong);
+    assert!(rows_after(CopiesRedefined) < rows_after(DataMigrated));
+}
+
+#[test]
 fn the_same_number_of_rows_with_other_contents_is_wrong_too() {
     let drilled = Drilled::scenario(
         r#"
@@ -57,7 +69,7 @@ fn columns_change_in_the_catalogue_and_documents_row_by_row() {
     let cost = |variant: Variant, layout: &str| {
         let seen = ORDERS.all(variant).into_iter().find(|seen| seen.layout == layout).unwrap();
         let cost = seen.cost.clone().unwrap();
-        assert!(seen.outcome == Migrated && cost.wal_bytes > 0, "{seen:?}");
+        assert!(seen.outcome == Migrated && cost.wal_bytes > Some(0), "{seen:?}");
         (cost.lock, cost.blocks_reads, cost.blocks_writes, cost.rows_updated, cost.tables_rewritten)
     };
     let (exclusive, orders) = (|| "AccessExclusiveLock".to_string(), 200);
@@ -75,5 +87,5 @@ fn every_migration_keeps_the_data_under_awkward_names() {
     for variant in [RenameField, AddField] {
         assert_eq!(AWKWARD_NAMES.layouts(variant, "", Migrated).len(), 5);
     }
-    assert_eq!(AWKWARD_NAMES.layouts(PromoteField, "", Migrated), DOCUMENTS);
+    assert_eq!(AWKWARD_NAMES.layouts(PromoteField, "", Migrated), ["document", "document-side-table"]);
 }

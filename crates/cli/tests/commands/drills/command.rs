@@ -60,3 +60,41 @@ fn a_layout_with_nothing_of_its_own_to_try_is_refused() {
     assert!(project.command("drill shop.toml --layout document-scan").fails_with(2).contains("main layout"));
     assert!(project.command("drill shop.toml --layout plane").fails_with(2).contains("plain"));
 }
+
+#[test]
+fn check_names_the_lines_of_a_data_file_that_break_a_rule() {
+    let project = Project::new(
+        r#"
+        aggregates = { User = { file = "users.jsonl" } }
+        entity.User = { email = { type = "text", optional = true }, closed = "bool", keys = "Key[]" }
+        entity.Key = { name = "text" }
+        unique.email = { entity = "User", fields = ["lower(email)"], where = "not closed" }
+        unique.key = { entity = "Key", fields = ["parent.id", "name"] }
+        "#,
+    );
+    let warnings = |records: &[&str]| {
+        project.write("users.jsonl", &records.join("\n"));
+        let output = project.command("check shop.toml").output().unwrap();
+        assert!(output.status.success());
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let records = [
+        r#"{"closed": false, "email": "ada@example.com", "keys": [{"name": "a"}]}"#,
+        "",
+        r#"{"closed": true, "email": "ada@example.com", "keys": [{"name": "a"}]}"#,
+        r#"{"closed": false}"#,
+        r#"{"closed": false}"#,
+        r#"{"closed": false, "email": "Ada@example.com"}"#,
+        r#"{"closed": false, "keys": [{"name": "b"}, {"name": "b"}]}"#,
+    ];
+    assert_eq!(warnings(&records[..5]), "");
+    let said = warnings(&records);
+    let lines: Vec<_> = said.lines().collect();
+    assert_eq!(lines.len(), 3, "{said}");
+    assert!(
+        lines[0].contains("users.jsonl:6") && lines[0].ends_with("users.jsonl:1, against [unique.email]"),
+        "{said}"
+    );
+    assert!(lines[1].contains("users.jsonl:7") && lines[1].contains("another in this record"), "{said}");
+    assert!(lines[2].contains("in all: 2") && !said.contains("example.com"), "{said}");
+}

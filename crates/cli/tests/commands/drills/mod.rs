@@ -3,6 +3,8 @@
 mod change;
 mod command;
 mod hybrids;
+#[cfg(feature = "mongodb")]
+mod mongodb;
 mod races;
 
 use std::sync::LazyLock;

@@ -100,3 +100,12 @@ async fn every_operation_of_every_fixture_is_supported_and_conforms() {
         conform_tuned(&scenario, "", &context).await;
     }
 }
+
+#[tokio::test]
+async fn races_are_forced_and_guards_hold() {
+    crate::drills::check_seeds(async |_, drills, found| {
+        let database = database().await;
+        drills.race(&untuned(&database).stores(&drills.race_data, 0.0).await?[0], &(), found).await
+    })
+    .await;
+}

@@ -6,7 +6,7 @@ mod operations;
 mod types;
 mod values;
 
-use persistbench_model::Scenario;
+use persistbench_model::{Dataset, Scenario, Sizing};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -74,5 +74,24 @@ pub fn scenario(seed: u64) -> (String, String) {
             Err(error) => panic!("{error}\n{types}{write}"),
         }
     }));
+    (text, data)
+}
+
+/// The same with `[unique]` rules, such as generated data can obey.
+pub fn scenario_with_rules(seed: u64) -> (String, String) {
+    let (mut text, data) = scenario(seed);
+    let (dice, model) = (&mut Dice(Xoshiro256PlusPlus::seed_from_u64(!seed)), parse(&text).unwrap().model);
+    let mut tried = text.split("\n[query").next().unwrap().to_string();
+    let is_usable = |text: &str| {
+        parse(text).is_ok_and(|parsed| {
+            parsed.reads_files() || Dataset::new(parsed.into(), Sizing::AsWritten).is_ok()
+        })
+    };
+    for rule in (0..8).map(|number| operations::rule(dice, &model, number)) {
+        if is_usable(&format!("{tried}{rule}")) {
+            tried += &rule;
+            text += &rule;
+        }
+    }
     (text, data)
 }

@@ -151,3 +151,17 @@ pub fn write(dice: &mut Dice, model: &Model, number: usize) -> String {
     }
     text
 }
+
+/// It may have parameters or cross references, which a rule cannot.
+pub fn rule(dice: &mut Dice, model: &Model, number: usize) -> String {
+    let entity = entity(dice, model);
+    let (site, mut writer) = (Site::of(model, entity), Writer { dice, model, parameters: 0 });
+    let fields = (0..=writer.dice.below(2)).map(|_| {
+        let (path, ty) = site.sortable(writer.dice).unwrap();
+        if writer.dice.chance(0.3) { writer.derived(&path.text, ty) } else { path.text.clone() }
+    });
+    let fields = list("fields", &fields.collect_vec());
+    let filter =
+        if writer.dice.chance(0.5) { line("where", &writer.condition(&site, 1)) } else { String::new() };
+    format!("\n[unique.u{number}]\n{}{fields}{filter}", line("entity", &model[entity].name))
+}

@@ -1,0 +1,107 @@
+//! The unique index that enforces a `[unique]` rule, or the reason why there is none.
+//!
+//! Null and a missing key are values like any other to a unique index, so a partial filter must leave out
+//! what the rule leaves out. That filter takes or leaves whole documents, and knows few operators.
+
+use itertools::Itertools;
+use mongodb::bson::{Bson, Document, bson};
+use persistbench_model::{ScalarType, Type, UniqueRule};
+use persistbench_store::Result;
+
+use super::condition::View;
+use super::{Compiler, Filter, Site, Test, unsupported};
+use crate::indexes::Index;
+
+const IN_ONE_DOCUMENT: &str =
+    "the rivals are in one document, and a unique index compares only different ones";
+const ALL_ITEMS_OR_NONE: &str =
+    "the entity sits in a list, and an index takes all of a document's items or none";
+
+impl Compiler<'_> {
+    /// `Unsupported` with the reason, where no index says what the rule says.
+    pub fn unique_index(&self, rule: &UniqueRule) -> Result<Index> {
+        let model = self.model();
+        let Ok(place) = model.places_of(rule.entity).into_iter().exactly_one() else {
+            return unsupported("the entity is kept in several places, and a unique index covers one");
+        };
+        let site = &Site::of(model, place);
+        let view = |level| View { site, level, origin: None };
+        let in_list = site.level() > 0;
+        if site.level() > 1 || (in_list && site.here().may_be_absent(model)) {
+            return unsupported(ALL_ITEMS_OR_NONE);
+        }
+        let (mut keys, mut conditions, mut names_items) = (Document::new(), Vec::new(), false);
+        if site.here().may_be_absent(model) {
+            conditions.push(Test::guard(self.path(site.here()), "$type", "object"));
+        }
+        for field in &rule.fields {
+            let Some((mut path, spot)) =
+                (0..=site.level()).find_map(|level| self.subject(field, view(level)))
+            else {
+                return unsupported("the key is computed, and an index holds only what is stored");
+            };
+            let is_holders_id =
+                spot.level == 0 && spot.field.is_some_and(|id| id.index == 0 && model[id.ty].entity);
+            if in_list && is_holders_id {
+                return unsupported(IN_ONE_DOCUMENT);
+            }
+            if spot.level > 0 {
+                if spot.may_be_absent(model) {
+                    return unsupported(ALL_ITEMS_OR_NONE);
+                }
+                (path, names_items) = (format!("{}.{path}", self.path(&site.list_at(0))), true);
+            }
+            // An empty list is indexed as if it had one item, with no values.
+            if spot.level > 0 || spot.may_be_absent(model) {
+                conditions.push(Test::guard(path.clone(), "$type", type_alias(field.ty)));
+            }
+            keys.insert(path, 1);
+        }
+        if in_list && !names_items {
+            return unsupported(IN_ONE_DOCUMENT);
+        }
+        if let Some(condition) = &rule.filter {
+            match for_partial_index(self.filter(condition, true, view(0))?) {
+                Some(said) => conditions.push(said),
+                None if in_list => return unsupported(ALL_ITEMS_OR_NONE),
+                None => return unsupported("the filter of a partial index cannot say the rule's condition"),
+            }
+        }
+        // The filter may be only four levels deep.
+        let flat = Filter::Any(Filter::All(conditions).alternatives().into_iter().map(Filter::All).collect());
+        let partial = Some(flat.document()).filter(|partial| !partial.is_empty());
+        Ok(Index::new(self.collection(model.aggregate_of(place)), keys, partial))
+    }
+}
+
+fn type_alias(ty: Type) -> &'static str {
+    match ty.scalar() {
+        Some(ScalarType::Uuid) => "binData",
+        Some(ScalarType::Bool) => "bool",
+        Some(ScalarType::Text | ScalarType::Enum) => "string",
+        _ => "number",
+    }
+}
+
+/// The same filter without `$ne` and `$nin`. `None` if it has anything else that a partial index may not.
+fn for_partial_index(filter: Filter) -> Option<Filter> {
+    let each = |parts: Vec<Filter>| parts.into_iter().map(for_partial_index).collect::<Option<_>>();
+    match filter {
+        Filter::All(parts) => each(parts).map(Filter::All),
+        Filter::Any(parts) => each(parts).map(Filter::Any),
+        Filter::Test(test) if test.can_restrict_an_index() => Some(Filter::Test(test)),
+        Filter::Test(Test { path, operator: "$ne" | "$nin", operand, fixed: true, .. }) => {
+            let excluded = if let Bson::Array(values) = operand { values } else { vec![operand] };
+            let test = |operator, operand: &Bson| Test::guard(path.clone(), operator, operand);
+            let values = excluded.iter().filter(|value| **value != Bson::Null);
+            let mut others =
+                values.map(|value| Filter::Any(vec![test("$lt", value), test("$gt", value)])).collect_vec();
+            if others.is_empty() {
+                others.push(test("$type", &bson!(["number", "string", "bool", "binData", "object"])));
+            }
+            let null = (!excluded.contains(&Bson::Null)).then(|| test("$eq", &Bson::Null));
+            Some(Filter::Any([Filter::All(others)].into_iter().chain(null).collect()))
+        }
+        _ => None,
+    }
+}
