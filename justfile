@@ -10,6 +10,10 @@ bench *args:
 bench-effects:
     for name in toast-cliff one-key-change blind-estimate; do cargo run --release -- bench $name --untuned; done
 
+# The parcel service on PostgreSQL and MongoDB
+bench-orders *args:
+    cargo run --release --features mongodb -- bench orders --mongodb {{ args }}
+
 # A hand-written hybrid beside a suggested one, and a workload that no pure layout fits
 bench-hybrids:
     for name in helpdesk no-pure-fit; do cargo run --release -- bench $name --suggest; done
@@ -26,6 +30,10 @@ bench-drills:
 # Every test that needs neither Docker nor a download
 test:
     cargo test --workspace
+
+# The conformance suite and the commands on MongoDB; downloads a mongod if none is on PATH
+test-mongodb:
+    cargo test --workspace --features persistbench/mongodb --test conformance --test commands -- mongodb cases::
 
 # The tests of --docker, on a stand-in image built from Debian's packages
 test-docker:
@@ -64,6 +72,7 @@ schema:
 lint:
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
+    cargo clippy --workspace --all-targets --features persistbench/mongodb -- -D warnings
     cargo clippy --workspace --test docker --test download --test environments -- -D warnings
 
 # find_unfulfilled on each layout, and the hot paths: generate, encode, decode

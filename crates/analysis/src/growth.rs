@@ -66,7 +66,8 @@ pub fn growth(trials: &[TrialView], operation: &Operation, key: &LayoutKey) -> O
         0.75..1.25 => Shape::Linear,
         _ => Shape::WorseThanLinear,
     };
-    let cache_bytes = trials.first()?.run.environment.server.cache_bytes as f64;
+    let main = trials.first()?;
+    let cache_bytes = main.run.environment.server_of(main.engine(key)).cache_bytes as f64;
     let trend = (shape != Shape::Flat).then_some(exponent);
     let budget_break =
         operation.budget_us.and_then(|budget| budget_break(&points, trend, budget, cache_bytes));

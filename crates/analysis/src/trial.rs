@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use persistbench_record::{Cell, LayoutKey, LayoutRecord, Measurement, Operation, Run, Trial};
+use persistbench_record::{Cell, Engine, LayoutKey, LayoutRecord, Measurement, Operation, Run, Trial};
 
 pub struct TrialView<'a> {
     pub run: &'a Run,
@@ -66,6 +66,14 @@ impl<'a> TrialView<'a> {
     /// The layouts that answered `operation` rightly.
     pub fn measurements(&self, operation: &Operation) -> Vec<(&'a LayoutKey, &'a Measurement)> {
         self.layouts.iter().filter_map(|&key| Some((key, self.measurement(operation, key)?))).collect()
+    }
+
+    pub fn engine(&self, key: &LayoutKey) -> Engine {
+        self.layout(key).map(|layout| layout.engine).unwrap_or_default()
+    }
+
+    pub fn has(&self, engine: Engine) -> bool {
+        self.layouts.iter().any(|key| self.engine(key) == engine)
     }
 
     pub fn layout(&self, key: &LayoutKey) -> Option<&'a LayoutRecord> {

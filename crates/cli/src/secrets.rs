@@ -17,7 +17,9 @@ pub fn refuse_stray_url(words: impl Iterator<Item = OsString>) -> Result {
         // A query's parameter is data, and may well be a URL.
         let is_in_place = URL_FLAGS.contains(&flag) || flag == "--param";
         if !is_in_place && SCHEMES.iter().any(|scheme| value.contains(scheme)) {
-            return Err(Failure::BadInput("a server's URL goes after --database-url".into()));
+            return Err(Failure::BadInput(
+                "a server's URL goes after --database-url or --mongodb-url".into(),
+            ));
         }
     }
     Ok(())

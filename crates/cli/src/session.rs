@@ -3,6 +3,7 @@
 //! The work has a thread of its own, so that a signal is heard even while it computes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use persistbench_postgres::{Database, Fate, Keeper, Workspace};
 use persistbench_server::{Options, Server, Source};
@@ -25,6 +26,13 @@ pub struct Session {
     pub origin: String,
     pub progress: Arc<dyn Progress>,
     pub mongodb: Option<mongodb::Connection>,
+}
+
+/// Those that a command's layouts need.
+pub struct Servers<'a> {
+    pub postgres: Option<&'a Session>,
+    pub mongodb: Option<&'a mongodb::Connection>,
+    pub progress: &'a Arc<dyn Progress>,
 }
 
 pub struct Request<'a> {
@@ -71,25 +79,82 @@ pub fn run_with<T: Send + 'static>(
     outcome
 }
 
+/// Starts no PostgreSQL unless it is needed.
+pub fn run_on<T: Send + 'static>(
+    request: &Request,
+    needs_postgres: bool,
+    mongodb: Option<&mongodb::Source>,
+    work: impl AsyncFnOnce(Servers) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let Some(source) = mongodb.filter(|_| !needs_postgres) else {
+        return run_with(request, mongodb, async move |session: &Session| {
+            let Session { mongodb, progress, .. } = session;
+            work(Servers { postgres: Some(session), mongodb: mongodb.as_ref(), progress }).await
+        });
+    };
+    let bar = Arc::new(Bar::new());
+    let outcome = runtime()?.block_on(async {
+        let mut signals = Signals::listen()?;
+        let server = signals.or(request.start_mongodb(source, &bar)).await?;
+        let (connect, progress) = (server.connector(), bar.clone() as Arc<dyn Progress>);
+        let alone = async move || {
+            work(Servers { postgres: None, mongodb: Some(&connect()?), progress: &progress }).await
+        };
+        let outcome = signals.or(on_own_thread(alone)).await;
+        bar.clear();
+        stop_mongodb(server, &mut signals).await;
+        outcome
+    });
+    bar.clear();
+    outcome
+}
+
+impl Request<'_> {
+    fn options(&self, progress: &Arc<Bar>) -> Options {
+        let shown = progress.clone();
+        Options {
+            data_bytes: self.data_bytes,
+            settings: self.server.settings.clone(),
+            on_progress: Some(Arc::new(move |stage: &str| shown.stage(stage, None))),
+        }
+    }
+
+    fn time_limit(&self) -> Duration {
+        self.server.time_limit.unwrap_or(DEFAULT_TIME_LIMIT)
+    }
+
+    async fn start_mongodb(&self, source: &mongodb::Source, progress: &Arc<Bar>) -> Result<mongodb::Server> {
+        progress.stage("starting MongoDB", None);
+        mongodb::Server::start(source, &self.options(progress), self.time_limit()).await
+    }
+}
+
+async fn stop_mongodb(server: mongodb::Server, signals: &mut Signals) {
+    let leftover = server.leftover();
+    if let Err(error) = signals.or(server.stop()).await {
+        note(&format!("warning: could not remove {leftover} ({})", error.message()));
+    }
+}
+
+async fn on_own_thread<T: Send + 'static>(
+    work: impl AsyncFnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, finished) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().stack_size(16 << 20).spawn(move || {
+        let _ = sender.send(runtime().and_then(|runtime| runtime.block_on(work())));
+    })?;
+    finished.await.unwrap_or_else(|_| Err(Failure::Environment("the work stopped unexpectedly".into())))
+}
+
 async fn supervise<T: Send + 'static>(
     request: &Request<'_>,
     mongodb: Option<&mongodb::Source>,
     progress: Arc<Bar>,
     work: impl AsyncFnOnce(&Session) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let mut signals = Signals::listen()?;
-    let shown = progress.clone();
-    let options = Options {
-        data_bytes: request.data_bytes,
-        settings: request.server.settings.clone(),
-        on_progress: Some(Arc::new(move |stage: &str| shown.stage(stage, None))),
-    };
-    let time_limit = request.server.time_limit.unwrap_or(DEFAULT_TIME_LIMIT);
+    let (mut signals, options) = (Signals::listen()?, request.options(&progress));
     let mongodb = match mongodb {
-        Some(source) => {
-            progress.stage("starting MongoDB", None);
-            Some(signals.or(mongodb::Server::start(source, &options, time_limit)).await?)
-        }
+        Some(source) => Some(signals.or(request.start_mongodb(source, &progress)).await?),
         None => None,
     };
     progress.stage("starting PostgreSQL", None);
@@ -101,7 +166,7 @@ async fn supervise<T: Send + 'static>(
             request.keep_schema,
             &options.settings,
         )?
-        .with_time_limit(time_limit),
+        .with_time_limit(request.time_limit()),
     );
 
     let mut keeper = signals.or(async { Ok(Keeper::open(workspace.clone()).await?) }).await?;
@@ -120,22 +185,16 @@ async fn supervise<T: Send + 'static>(
         });
     }
 
-    let (sender, finished) = tokio::sync::oneshot::channel();
     let (origin, opened, bar) = (server.origin(), workspace.clone(), progress.clone());
     let connector = mongodb.as_ref().map(mongodb::Server::connector);
-    std::thread::Builder::new().stack_size(16 << 20).spawn(move || {
-        let session = async {
-            let mongodb = connector.map(|connect| connect()).transpose()?;
-            work(&Session { database: Database::open(opened).await?, origin, progress, mongodb }).await
-        };
-        let _ = sender.send(runtime().and_then(|runtime| runtime.block_on(session)));
-    })?;
+    let session = async move || {
+        let mongodb = connector.map(|connect| connect()).transpose()?;
+        work(&Session { database: Database::open(opened).await?, origin, progress, mongodb }).await
+    };
     let outcome = signals
         .or(async {
             tokio::select! {
-                outcome = finished => {
-                    outcome.unwrap_or_else(|_| Err(Failure::Environment("the work stopped unexpectedly".into())))
-                }
+                outcome = on_own_thread(session) => outcome,
                 silence = keeper.watch() => Err(silence.into()),
             }
         })
@@ -162,10 +221,8 @@ async fn supervise<T: Send + 'static>(
             error.message()
         ));
     }
-    if let Some((leftover, mongodb)) = mongodb.map(|mongodb| (mongodb.leftover(), mongodb))
-        && let Err(error) = signals.or(mongodb.stop()).await
-    {
-        note(&format!("warning: could not remove {leftover} ({})", error.message()));
+    if let Some(mongodb) = mongodb {
+        stop_mongodb(mongodb, &mut signals).await;
     }
     let stopped = server.stop().await;
     let finished = outcome?;

@@ -143,8 +143,8 @@ pub(crate) fn ideas(schema: &Schema, operation: &Operation) -> Result<Vec<Idea>>
         return Ok(vec![]);
     };
     let searches = compiler.searches_of(&query)?;
-    let needs = Needs {
-        sort: compiler.stored_order(&query, &searches).unwrap_or_default(),
+    let needs = |search| Needs {
+        sort: compiler.stored_order(&query, search).map(|order| order.sort).unwrap_or_default(),
         outputs: compiler.stored_outputs(&query, &searches),
         order: conjuncts(&query).count(),
     };
@@ -154,11 +154,13 @@ pub(crate) fn ideas(schema: &Schema, operation: &Operation) -> Result<Vec<Idea>>
         plain,
         Design { unsorted: true, ..plain },
         Design { partial: true, ..plain },
+        Design { partial: true, unsorted: true, ..plain },
         Design { covering: true, ..plain },
     ];
     let mut ideas: Vec<Idea> = Vec::new();
     for design in designs {
-        let proposals = searches.iter().flat_map(|search| proposals(schema, search, None, &needs, design));
+        let proposals =
+            searches.iter().flat_map(|search| proposals(schema, search, None, &needs(search), design));
         let idea = idea(proposals.collect(), design);
         if !idea.indexes.is_empty() && ideas.iter().all(|earlier| earlier.names() != idea.names()) {
             ideas.push(idea);
@@ -246,8 +248,8 @@ pub(crate) fn predicates(schema: &Schema, operation: &Operation) -> Vec<Predicat
     });
     let order = Predicate::order(&query, &operation.parameters).map(|order| Predicate {
         obstacle: order.obstacle.or_else(|| {
-            let why = "an index gives an order only of whole documents, by stored fields, with nulls lowest";
-            compiler.stored_order(&query, &searches).is_none().then(|| why.into())
+            let why = "an index gives an order only of whole documents, and only by stored fields";
+            searches.iter().all(|search| compiler.stored_order(&query, search).is_none()).then(|| why.into())
         }),
         ..order
     });

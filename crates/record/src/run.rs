@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, LayoutRecord, Operation, Suggestion, Tuning};
+use crate::{Cell, Engine, LayoutRecord, Operation, Suggestion, Tuning};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -75,6 +75,21 @@ pub struct Environment {
     /// Where it ran beside PostgreSQL. Where it ran alone, it is `server`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mongodb: Option<ServerInfo>,
+}
+
+impl Environment {
+    pub fn servers(&self) -> impl Iterator<Item = &ServerInfo> {
+        std::iter::once(&self.server).chain(&self.mongodb)
+    }
+
+    pub fn server_of(&self, engine: Engine) -> &ServerInfo {
+        self.mongodb.as_ref().filter(|_| engine == Engine::Mongodb).unwrap_or(&self.server)
+    }
+
+    /// Such as "PostgreSQL 15.18 and MongoDB 8.0.4".
+    pub fn versions(&self) -> String {
+        self.servers().map(|server| server.version.as_str()).collect::<Vec<_>>().join(" and ")
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -17,13 +17,13 @@ pub fn render(changes: &Changes) -> String {
     page.table(circumstances(changes));
     page.bullets(notes(changes));
 
-    let [old, new] = [changes.old, changes.new].map(|run| &run.environment.server.version);
+    let [old, new] = [changes.old, changes.new].map(|run| run.environment.versions());
     if old == new {
         let summary = format!("All {}, old → new", counted(changes.pairs.len() as f64, "measurement"));
         page.details(&summary, |page| page.table(side_by_side(changes)));
     } else {
         // Then the figures are what the reader came for.
-        page.heading(3, &format!("{} → {}", text(old), text(new)));
+        page.heading(3, &format!("{} → {}", text(&old), text(&new)));
         page.table(side_by_side(changes));
     }
     if changes.differences.is_empty() {
@@ -103,7 +103,11 @@ fn harm(harm: &Harm) -> String {
         }
         Harm::Grew(what, rise) => format!(
             "{} grew by {} from {}",
-            if *what == Count::Buffers { "buffers" } else { "WAL bytes" },
+            match what {
+                Count::Buffers => "buffers",
+                Count::Examined => "keys and documents examined",
+                Count::Wal => "WAL bytes",
+            },
             count(rise.by),
             count(rise.from)
         ),
@@ -185,7 +189,8 @@ fn side_by_side<'a, 'p>(changes: &'p Changes<'a>) -> Table<(&'p Pair<'a>, [Optio
     named(rows.collect())
         .figures("Median, ms", |(_, sides)| both(sides, &|side| Some(ms(side.p50_us))))
         .figures("New ÷ old", |(_, [old, new])| Some(times(new.as_ref()?.p50_us / old.as_ref()?.p50_us)))
-        .figures("Buffers", |(_, sides)| both(sides, &|side| side.work().map(count)))
+        .figures("Buffers", |(_, sides)| both(sides, &|side| side.buffers.map(count)))
+        .figures("Keys and documents", |(_, sides)| both(sides, &|side| Some(count(side.examined?.total()))))
         .figures("WAL, bytes", |(_, sides)| both(sides, &|side| side.wal_bytes.map(count)))
         .figures("Indexes used", |(_, sides)| both(sides, &|side| Some(side.indexes_used.len().to_string())))
 }

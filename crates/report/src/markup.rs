@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use itertools::Itertools;
+use persistbench_record::Engine;
 
 /// Sentences that both the report and the terminal show are worded once, through this.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -114,6 +115,14 @@ pub fn fenced(language: &str, body: &str) -> String {
     let longest_run = body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", body.trim_end())
+}
+
+/// The language of its statements, as a code fence and a file's extension name it.
+pub fn language(engine: Engine) -> &'static str {
+    match engine {
+        Engine::Postgresql => "sql",
+        Engine::Mongodb => "js",
+    }
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use persistbench_analysis::{FURTHEST_FLIP, Footprint, LIGHT_US_PER_S, Placing, Ranking, does_nothing};
+use persistbench_record::Engine;
 
 use crate::judged::Judged;
 use crate::markup::{Markup, listed};
@@ -170,6 +171,8 @@ impl Words<'_, '_> {
             let ((best, least), (worst, most)) =
                 values.minmax_by(|a, b| a.1.total_cmp(&b.1)).into_option()?;
             let (best, worst) = (self.markup.name(best), self.markup.name(worst));
+            let measure = measure
+                .replace("SQL", if self.judged.main.has(Engine::Mongodb) { "statements" } else { "SQL" });
             (most > 1.1 * least)
                 .then(|| format!("{measure} ({} for {best}, {} for {worst})", format(least), format(most)))
         };

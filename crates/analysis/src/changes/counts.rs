@@ -1,7 +1,7 @@
 //! How much a count grew, less what chance alone adds to it.
 
 use itertools::Itertools;
-use persistbench_record::{Counted, Measurement, OperationKind};
+use persistbench_record::{Counted, Examined, Measurement, OperationKind};
 
 use super::Side;
 
@@ -11,6 +11,8 @@ const REACH: f64 = 2.5;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Count {
     Buffers,
+    /// MongoDB's keys and documents.
+    Examined,
     Wal,
 }
 
@@ -36,14 +38,15 @@ impl Count {
     /// `None` for the WAL of a query.
     fn mean(self, measurement: &Measurement) -> Option<f64> {
         match self {
-            Count::Buffers => measurement.work(),
+            Count::Buffers => measurement.buffers,
+            Count::Examined => measurement.examined.map(Examined::total),
             Count::Wal => measurement.wal_bytes,
         }
     }
 
     fn each(self, measurement: &Measurement) -> Vec<f64> {
         let of = |counted: &Counted| match self {
-            Count::Buffers => counted.buffers,
+            Count::Buffers | Count::Examined => counted.buffers,
             Count::Wal => counted.wal_bytes,
         };
         measurement.counted.iter().map(|counted| of(counted) as f64).collect()
@@ -53,7 +56,7 @@ impl Count {
     /// there was time for.
     fn slack(self, side: Side) -> f64 {
         match (self, side.operation.kind) {
-            (Count::Buffers, OperationKind::Query) => 2.0,
+            (Count::Buffers, OperationKind::Query) | (Count::Examined, _) => 2.0,
             (Count::Buffers, OperationKind::Write) => 10.0,
             // MongoDB's journal also takes the server's own records, a few hundred bytes at a time.
             (Count::Wal, _) if side.measurement.examined.is_some() => 1024.0,

@@ -215,7 +215,11 @@ fn between_measurements<'a>(
         let same_planner = planner(old.view.run) == planner(new.view.run);
         setbacks.push(Setback { harm: Harm::LostIndexes(lost), excuse: excuse.filter(|_| same_planner) });
     }
-    for (count, threshold) in [(Count::Buffers, thresholds.buffers), (Count::Wal, thresholds.wal)] {
+    for (count, threshold) in [
+        (Count::Buffers, thresholds.buffers),
+        (Count::Examined, thresholds.buffers),
+        (Count::Wal, thresholds.wal),
+    ] {
         let rise = count.rise(old, new);
         let scans_less = count == Count::Buffers && indexes::replaced_a_scan(old, new);
         let excuse = excuse.or(scans_less.then_some(Excuse::ScansLess));
@@ -242,9 +246,10 @@ fn between_measurements<'a>(
 }
 
 /// The size of the cache follows that of the data, and no plan depends on it.
-fn planner(run: &Run) -> (&str, Vec<&Setting>) {
-    let server = &run.environment.server;
-    (&server.version, server.settings.iter().filter(|setting| setting.name != "shared_buffers").collect())
+fn planner(run: &Run) -> (String, Vec<&Setting>) {
+    let is_cache = |setting: &Setting| ["shared_buffers", "wiredTigerCacheSizeGB"].contains(&&*setting.name);
+    let settings = run.environment.servers().flat_map(|server| &server.settings);
+    (run.environment.versions(), settings.filter(|setting| !is_cache(setting)).collect())
 }
 
 /// One that the new run clearly misses, and that the old run did not.

@@ -18,7 +18,7 @@ use super::suggest::Search;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
 use crate::output::Folder;
-use crate::session::{self, Request, Session};
+use crate::session::{self, Request, Servers};
 use crate::{args, builtin, environment, mongodb};
 
 const QUICK_AGGREGATES: u64 = 10_000;
@@ -43,40 +43,32 @@ pub fn run(args: args::Bench) -> Result {
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
     let mut blank = blank_run(&scenario, &args, mongodb.as_ref());
     let (kept, finished) = Kept::pair();
-    let outcome = session::run_with(
+    let outcome = session::run_on(
         &Request { server: &args.server, data_bytes, keep_schema: None },
+        !mappings.is_empty() || search.is_some(),
         mongodb.as_ref(),
-        async move |session: &Session| {
-            if let Some(search) = search {
+        async move |Servers { postgres, mongodb, progress }: Servers| {
+            if let Some((search, session)) = search.zip(postgres) {
                 let (suggestion, found) =
                     search.run(session, &trials[0].1, &operations, (&blank, effort)).await?;
                 blank.suggestion = Some(suggestion);
                 mappings.extend(found);
             }
             let (mut host, mut servers) = (Hosts(vec![]), vec![]);
-            if !mappings.is_empty() {
-                host.0.push(Box::new(PgHost::new(
-                    &session.database,
-                    mappings,
-                    named,
-                    session.progress.clone(),
-                )));
+            if let Some(session) = postgres.filter(|_| !mappings.is_empty()) {
+                host.0.push(Box::new(PgHost::new(&session.database, mappings, named, progress.clone())));
                 servers.push(session.database.info(session.origin.clone()).await?);
             }
-            if let Some(mongodb) = &session.mongodb {
-                host.0.push(mongodb.host(forms, session.progress.clone()));
+            if let Some(mongodb) = mongodb {
+                host.0.push(mongodb.host(forms, progress.clone()));
                 servers.push(mongodb.info().await?);
             }
             blank.environment.mongodb = servers.get(1).cloned();
             blank.environment.server = servers.remove(0);
             let filled = |Observations { trials, cells }| Run { trials, results: cells, ..blank.clone() };
             let keep = |observations: &Observations| kept.keep(filled(observations.clone()));
-            let bench = Bench {
-                host: &host,
-                operations: operations.iter().collect(),
-                effort,
-                progress: &*session.progress,
-            };
+            let bench =
+                Bench { host: &host, operations: operations.iter().collect(), effort, progress: &**progress };
             Ok(filled(bench.run_keeping(trials, &keep).await?))
         },
     );

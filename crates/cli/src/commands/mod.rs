@@ -23,7 +23,7 @@ use itertools::Itertools;
 use persistbench_harness::Effort;
 use persistbench_model::{Dataset, Scenario, suggest};
 use persistbench_postgres::{Layout, Mapping, PgHost, PgStore};
-use persistbench_store::Host;
+use persistbench_store::{Host, Progress};
 
 use crate::failure::{Failure, Result};
 use crate::session::Session;
@@ -102,13 +102,13 @@ async fn load<'a>(
     mappings: Vec<Mapping>,
 ) -> Result<Vec<PgStore<'a>>> {
     let host = PgHost::new(&session.database, mappings, true, session.progress.clone());
-    tune(&host, session, dataset).await?;
+    tune(&host, dataset, &*session.progress).await?;
     Ok(session.database.load(dataset, &host.mappings(), 0.0, session.progress.clone()).await?)
 }
 
-async fn tune(host: &dyn Host, session: &Session, dataset: &Dataset) -> Result {
+async fn tune(host: &dyn Host, dataset: &Dataset, progress: &dyn Progress) -> Result {
     let operations = dataset.scenario.operations.iter().collect_vec();
-    persistbench_harness::tune(host, dataset, &operations, Effort::FULL, &*session.progress).await?;
+    persistbench_harness::tune(host, dataset, &operations, Effort::FULL, progress).await?;
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use persistbench_store::{Request, Store};
 
 use crate::failure::{Failure, Result};
 use crate::output::note;
-use crate::session::{self, Session};
+use crate::session::{self, Servers};
 use crate::{args, builtin};
 
 pub fn run(args: args::Query) -> Result {
@@ -30,17 +30,23 @@ pub fn run(args: args::Query) -> Result {
         keep_schema: None,
     };
     let asked = operation.clone();
-    let mut rows = session::run_with(&request, mongodb.as_ref(), async move |session: &Session| {
-        let ask = async |store: &dyn Store| {
-            Ok(store.prepare(&asked)?.execute(&Request::query(&arguments)).await?.rows)
-        };
-        let Some(mongodb) = &session.mongodb else {
-            return ask(&super::load(session, &dataset, mappings).await?[0]).await;
-        };
-        let host = mongodb.host(forms, session.progress.clone());
-        super::tune(&*host, session, &dataset).await?;
-        ask(&*host.load(&dataset, 0.0).await?[0]).await
-    })?;
+    let mut rows =
+        session::run_on(&request, mongodb.is_none(), mongodb.as_ref(), async move |servers: Servers| {
+            let ask = async |store: &dyn Store| {
+                Ok(store.prepare(&asked)?.execute(&Request::query(&arguments)).await?.rows)
+            };
+            match (
+                servers.postgres,
+                servers.mongodb.map(|mongodb| mongodb.host(forms, servers.progress.clone())),
+            ) {
+                (Some(session), _) => ask(&super::load(session, &dataset, mappings).await?[0]).await,
+                (None, Some(host)) => {
+                    super::tune(&*host, &dataset, &**servers.progress).await?;
+                    ask(&*host.load(&dataset, 0.0).await?[0]).await
+                }
+                (None, None) => unreachable!("every layout is on one of the servers"),
+            }
+        })?;
     // So that two layouts' output can be compared with `diff`.
     if query.order.is_empty() {
         rows.sort();

@@ -10,6 +10,7 @@ use crate::{args, builtin, mongodb};
 
 pub fn run(args: &args::Sql) -> Result {
     let scenario = builtin::open(&args.scenario)?;
+    let mongodb = mongodb::Args::default().source(&args.layouts.names)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
     for mapping in super::mappings(&scenario, &args.layouts.names, super::Forms::Untuned)? {
         writeln!(out, "-- Layout {}\n", mapping.layout().name)?;
@@ -19,7 +20,7 @@ pub fn run(args: &args::Sql) -> Result {
         }
         writeln!(out)?;
     }
-    if args.layouts.names.iter().any(|name| mongodb::is_layout(name)) {
+    if mongodb.is_some() {
         mongodb::print_commands(&mut out, &scenario)?;
     }
     Ok(out.flush()?)

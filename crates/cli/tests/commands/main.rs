@@ -11,6 +11,7 @@ mod guest;
 mod init;
 mod leftovers;
 mod limits;
+mod mongodb;
 mod passwords;
 mod printing;
 mod privacy;

@@ -76,6 +76,7 @@ impl Project {
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_persistbench"));
         command.args(shell_words::split(words).unwrap()).current_dir(self.0.path());
+        command.env_remove("PERSISTBENCH_MONGODB_URL");
         command.env_remove("PERSISTBENCH_DATABASE_URL").stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

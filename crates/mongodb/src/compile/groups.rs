@@ -28,7 +28,7 @@ impl Compiler<'_> {
         let (mut pipeline, mut inputs) = match only(searches) {
             Some(site) => self.matching(&searches[0], vec![], || inputs(site))?,
             None => (
-                self.rows(searches, None, |site| Ok(numbered("v", inputs(site)?)))?,
+                self.rows(query, searches, |site| Ok(numbered("v", inputs(site)?)))?,
                 (0..keys.len() + totals.len()).map(|index| format!("$v{index}").into()).collect(),
             ),
         };

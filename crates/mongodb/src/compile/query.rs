@@ -22,6 +22,13 @@ pub(crate) struct Reading {
     pub otherwise: Vec<Row>,
 }
 
+/// An order that an index can give.
+pub(crate) struct StoredOrder {
+    pub sort: Document,
+    /// Its first key, if MongoDB would put the nulls of that at the wrong end. They are then read apart.
+    nulls_apart: Option<String>,
+}
+
 pub(crate) fn find(collection: String, filter: Document) -> Document {
     doc! { "find": collection, "filter": filter, "batchSize": BATCH_SIZE }
 }
@@ -72,7 +79,8 @@ impl Compiler<'_> {
             let columns = query.columns.iter().map(|column| self.output(&column.expr, site));
             Ok(numbered("c", columns.collect::<Result<Vec<_>>>()?))
         };
-        let mut pipeline = match (only(&searches).zip(self.stored_order(query, &searches)), &query.group_by) {
+        let order = self.stored_order(query, &searches[0]).filter(|order| order.nulls_apart.is_none());
+        let mut pipeline = match (only(&searches).zip(order.map(|order| order.sort)), &query.group_by) {
             (Some((site, sort)), _) if !query.crosses_a_reference() => {
                 return self.find(query, &searches[0], site, sort);
             }
@@ -93,9 +101,8 @@ impl Compiler<'_> {
                         .chain(numbered("s", keys.collect::<Result<Vec<_>>>()?))
                         .collect())
                 };
-                let position = query.order.iter().position(|key| key.expr.kind == ExprKind::Position);
                 let sites = searches.iter().flat_map(|search| &search.places).map(|place| &place.site);
-                self.rows(&searches, position.map(|index| format!("s{index}")), row)?
+                self.rows(query, &searches, row)?
                     .ordered(query, |key| sites.clone().any(|site| self.needs_flag(query, key, site)))
             }
         };
@@ -118,18 +125,31 @@ impl Compiler<'_> {
             && !rules_out_null(query, &key.expr)
     }
 
-    /// The query's order as one of whole documents by stored values, which an index can give.
-    pub fn stored_order(&self, query: &Query, searches: &[Search]) -> Option<Document> {
-        let site = only(searches).filter(|_| query.group_by.is_none() && query.limit != Some(0))?;
-        let mut sort = Document::new();
+    /// The query's order for the documents of one collection, if it is by stored values.
+    pub fn stored_order(&self, query: &Query, search: &Search) -> Option<StoredOrder> {
+        let site = &search.only().filter(|_| query.group_by.is_none() && query.limit != Some(0))?.site;
+        let mut order = StoredOrder { sort: Document::new(), nulls_apart: None };
         for key in &query.order {
             let (path, spot) = self.subject(&key.expr, View { site, level: 0, origin: None })?;
-            if self.needs_flag(query, key, site) || self.check_comparable(&spot).is_err() {
-                return None;
+            self.check_comparable(&spot).ok()?;
+            if self.needs_flag(query, key, site) {
+                order.nulls_apart = Some(query.limit.and(order.sort.is_empty().then(|| path.clone()))?);
             }
-            sort.entry(path).or_insert(direction(key.descending).into());
+            order.sort.entry(path).or_insert(direction(key.descending).into());
         }
-        Some(sort)
+        Some(order)
+    }
+
+    /// Ways to narrow the matches of one collection, in an index's order, to those that may be on the page.
+    fn shortlists(&self, query: &Query, search: &Search) -> Vec<Vec<Document>> {
+        let Some((order, limit)) = self.stored_order(query, search).zip(query.limit) else {
+            return vec![vec![]];
+        };
+        let first = [doc! { "$sort": order.sort }, doc! { "$limit": (query.offset + limit) as i64 }];
+        let of = |path: &str, test: &str| {
+            [doc! { "$match": { path: { test: null } } }].into_iter().chain(first.clone()).collect()
+        };
+        order.nulls_apart.map_or(vec![first.to_vec()], |path| vec![of(&path, "$ne"), of(&path, "$eq")])
     }
 
     /// The paths of all that the query computes, if each is a stored scalar, so that an index could hold them.
@@ -174,40 +194,56 @@ impl Compiler<'_> {
         Ok(Reading { command, columns, otherwise: vec![] })
     }
 
-    /// A document for each match, from every collection. It gets its `position` among those of its
-    /// aggregate under that key.
+    /// A document for each match that the answer may need, from every collection.
     pub(super) fn rows(
         &self,
+        query: &Query,
         searches: &[Search],
-        position: Option<String>,
         row: impl Fn(&Site) -> Result<Document>,
     ) -> Result<Pipeline> {
-        let of_collection = |search: &Search| -> Result<Pipeline> {
-            if let Some(only) = search.only() {
-                let (mut pipeline, row) = self.matching(search, vec![], || row(&only.site))?;
-                pipeline.stages.push(doc! { "$replaceWith": row });
-                return Ok(pipeline);
+        let mut parts = Vec::new();
+        for search in searches {
+            let Some(only) = search.only() else {
+                parts.push(self.unwound(query, search, &row)?);
+                continue;
+            };
+            for narrowing in self.shortlists(query, search) {
+                let (mut part, row) = self.matching(search, narrowing, || row(&only.site))?;
+                part.stages.push(doc! { "$replaceWith": row });
+                parts.push(part);
             }
-            self.lookups.take();
-            let rows = self.instances(search, |site| row(site).map(Bson::from))?;
-            let mut stages = vec![doc! { "$match": self.candidates(search) }];
-            stages.extend(self.lookups_from(0));
-            stages.push(doc! { "$project": { "_id": 0, "row": rows } });
-            stages.push(match &position {
-                Some(key) => {
-                    doc! { "$unwind": { "path": "$row", "includeArrayIndex": format!("row.{key}") } }
-                }
-                None => doc! { "$unwind": "$row" },
-            });
-            stages.push(doc! { "$replaceWith": "$row" });
-            Ok(Pipeline { collection: self.collection(search.aggregate), stages })
-        };
-        let mut pipeline = of_collection(&searches[0])?;
-        for search in &searches[1..] {
-            let Pipeline { collection, stages } = of_collection(search)?;
-            pipeline.stages.push(doc! { "$unionWith": { "coll": collection, "pipeline": stages } });
         }
+        let mut pipeline = parts.remove(0);
+        let union =
+            |part: Pipeline| doc! { "$unionWith": { "coll": part.collection, "pipeline": part.stages } };
+        pipeline.stages.extend(parts.into_iter().map(union));
         Ok(pipeline)
+    }
+
+    /// The same from a collection whose documents may each hold several.
+    fn unwound(
+        &self,
+        query: &Query,
+        search: &Search,
+        row: impl Fn(&Site) -> Result<Document>,
+    ) -> Result<Pipeline> {
+        self.lookups.take();
+        let rows = self.instances(search, |site| row(site).map(Bson::from))?;
+        // The rows of one list keep its order, so their index among all rows breaks ties as well.
+        let unwind = match query.order.iter().position(|key| key.expr.kind == ExprKind::Position) {
+            Some(index) => {
+                doc! { "$unwind": { "path": "$row", "includeArrayIndex": format!("row.s{index}") } }
+            }
+            None => doc! { "$unwind": "$row" },
+        };
+        let mut stages = vec![doc! { "$match": self.candidates(search) }];
+        stages.extend(self.lookups_from(0));
+        stages.extend([
+            doc! { "$project": { "_id": 0, "row": rows } },
+            unwind,
+            doc! { "$replaceWith": "$row" },
+        ]);
+        Ok(Pipeline { collection: self.collection(search.aggregate), stages })
     }
 }
 

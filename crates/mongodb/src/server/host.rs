@@ -144,7 +144,13 @@ impl Tunable for Scratch<'_> {
         self.store.drop_all_but(|name| parts.iter().any(|part| part.name == *name)).await?;
         let wanted = parts.iter().map(|part| self.offered.borrow()[&part.name].clone());
         let missing = wanted.filter(|index| !self.store.built.borrow().contains(index)).collect_vec();
-        self.store.build(&missing).await.map_err(|error| error.into_refusal(ToString::to_string))
+        self.store.build(&missing).await.map_err(|error| {
+            error.into_refusal(|why| match self.store.schema.scenario.reads_files() {
+                // The reason goes into the report, and may quote a document.
+                true => "MongoDB refused it".into(),
+                false => why.to_string(),
+            })
+        })
     }
 
     fn prepare_as<'a>(&'a self, operation: &'a Operation, spelling: SpellingId) -> Box<dyn Prepared + 'a> {

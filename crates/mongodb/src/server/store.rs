@@ -131,17 +131,21 @@ impl<'a> MongoStore<'a> {
                 )
             })
         });
+        // A file keeps the room of its previous checkpoint, so its size depends on when those fell.
+        let index_bytes = |name| {
+            let free =
+                number(stats, &["indexDetails", name, "block-manager", "file bytes available for reuse"]);
+            number(stats, &["indexSizes", name]).saturating_sub(free)
+        };
         let indexes = stats.get_document("indexSizes").into_iter().flat_map(Document::keys);
         Ok(TableRecord {
             columns: fields.chain([column(VERSION, "int".into())]).collect(),
             owners: vec![],
             rows: number(stats, &["count"]),
-            heap_bytes: number(stats, &["storageSize"]),
+            heap_bytes: number(stats, &["storageSize"]).saturating_sub(number(stats, &["freeStorageSize"])),
             uncompressed_bytes: Some(number(stats, &["size"])),
             toast_bytes: 0,
-            indexes: indexes
-                .map(|name| IndexSize { name: name.clone(), bytes: number(stats, &["indexSizes", name]) })
-                .collect(),
+            indexes: indexes.map(|name| IndexSize { name: name.clone(), bytes: index_bytes(name) }).collect(),
             documents: None,
             name,
         })

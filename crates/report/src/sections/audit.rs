@@ -5,7 +5,7 @@ use persistbench_record::{Attempt, Effect, LayoutKey, OperationKind, PredicateAu
 
 use crate::judged::Judged;
 use crate::markdown::{Page, Table};
-use crate::markup::{clipped, code, text};
+use crate::markup::{clipped, code, language, text};
 use crate::numbers::{count, mib, ms, percent, times};
 
 /// One tuned layout's search, in the run that it was made for.
@@ -63,8 +63,11 @@ fn gain(attempt: &Attempt) -> Option<String> {
 
 /// The definition of a candidate's last index, on a line of its own.
 fn last_index(attempt: &Attempt) -> String {
-    let definitions = attempt.ddl.iter().filter(|statement| statement.starts_with("CREATE INDEX"));
-    let definition = definitions.filter_map(|statement| statement.split_once("ON ")).next_back();
+    let definition =
+        attempt.ddl.iter().rev().find_map(|statement| match statement.starts_with("CREATE INDEX") {
+            true => statement.split_once("ON "),
+            false => statement.split_once(".createIndex"),
+        });
     definition.map_or(String::new(), |(_, on)| {
         format!("<br><sub>{}</sub>", code(clipped(&on.split_whitespace().join(" "), 150)))
     })
@@ -176,7 +179,9 @@ impl Audit<'_> {
             .map(|statement| format!("{statement};"))
             .join("\n");
         if !ddl.is_empty() {
-            page.details("What was kept, as DDL", |page| page.code("sql", &ddl));
+            page.details("What was kept, as DDL", |page| {
+                page.code(language(self.judged.main.engine(&self.key)), &ddl)
+            });
         }
     }
 

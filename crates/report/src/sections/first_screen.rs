@@ -72,7 +72,7 @@ fn write_scorecard(page: &mut Page, judged: &Judged) {
     page.block(format!(
         "Measured on {}{}. **Bold**: fastest, or not clearly slower; ×: times the fastest, on the executions that both ran. \
          Ranges in brackets are 95% intervals.{}",
-        text(&judged.run.environment.server.version),
+        text(&judged.run.environment.versions()),
         size.unwrap_or_default(),
         if as_shipped {
             format!(" A layout not marked {} is as an ORM ships it.", code("(tuned)"))

@@ -1,7 +1,7 @@
 //! How the figures were taken, on what, what they leave out, and how to take them again.
 
 use itertools::Itertools;
-use persistbench_record::{Cell, Environment, OperationKind, Run};
+use persistbench_record::{Cell, Engine, Environment, OperationKind, Run, ServerInfo};
 
 use crate::judged::Judged;
 use crate::markdown::{Page, Table};
@@ -17,11 +17,18 @@ pub fn write(page: &mut Page, judged: &Judged) {
     page.bullets(method(judged));
     page.heading(2, "Environment");
     page.bullets(environment(judged));
-    page.table(
-        Table::of(&run.environment.server.settings)
-            .words("Setting", |setting| code(&setting.name))
-            .words("Value", |setting| text(&setting.value)),
-    );
+    for server in run.environment.servers() {
+        let of = run
+            .environment
+            .mongodb
+            .as_ref()
+            .map_or(String::new(), |_| format!(" of {}", text(&server.version)));
+        page.table(
+            Table::of(&server.settings)
+                .words(&format!("Setting{of}"), |setting| code(&setting.name))
+                .words("Value", |setting| text(&setting.value)),
+        );
+    }
     page.heading(2, "Not tested");
     page.bullets(not_tested(judged));
     page.heading(2, "Repeat this run");
@@ -38,15 +45,27 @@ fn method(judged: &Judged) -> Vec<String> {
         Some((rounds, _)) => format!(" ({rounds} here)"),
         None => String::new(),
     };
+    let [postgres, mongodb] = [Engine::Postgresql, Engine::Mongodb].map(|engine| judged.main.has(engine));
+    let timing = match (postgres, mongodb) {
+        (_, false) => {
+            "One dedicated connection served all layouts. Statements were prepared and warmed past the \
+                       fifth execution; slow cells got one warm-up."
+        }
+        (true, true) => {
+            "One connection to each server served its layouts. Statements were warmed past the fifth \
+                         execution, and PostgreSQL's were prepared; slow cells got one warm-up."
+        }
+        (false, true) => {
+            "One connection sent every command, warmed past the fifth execution; slow cells got one warm-up."
+        }
+    };
     let mut facts = vec![
         format!(
             "**Right answers first.** Every execution's answer was compared with an independent evaluator's after \
              the clock stopped: {} in all.",
             counted(verified, "execution")
         ),
-        "**Timing.** One dedicated connection served all layouts. Statements were prepared and warmed past the \
-         fifth execution; slow cells got one warm-up. Latency runs from sending the request until the last row is decoded."
-            .into(),
+        format!("**Timing.** {timing} Latency runs from sending the request until the last row is decoded."),
         format!(
             "**Rounds.** Layouts ran in interleaved, rotated rounds, starting from the same parameters. A pilot fixed \
              the number of rounds beforehand{rounds}."
@@ -56,9 +75,6 @@ fn method(judged: &Judged) -> Vec<String> {
              named only when the whole interval of the ratio lies beyond a noise band of {}.",
             percent(run.method.noise_band)
         ),
-        "**Plans and counters.** Plans come from `EXPLAIN EXECUTE` of the timed statement. Buffers and WAL come from \
-         the server's counters around separate real executions."
-            .into(),
         format!(
             "**Data.** Seed {}, with the clock fixed at {}. {} of the aggregates were rewritten before measuring, \
              since freshly loaded pages flatter some plans.",
@@ -67,12 +83,31 @@ fn method(judged: &Judged) -> Vec<String> {
             percent(run.method.rewritten_share)
         ),
     ];
-    if judged.main.operations().any(|operation| operation.kind == OperationKind::Write) {
-        facts.push(format!(
-            "**Writes.** Each is one {}. The aggregates it touched were read back, compared and restored between \
-             rounds. WAL a day leaves out full-page images, which each checkpoint adds.",
-            transaction(run)
-        ));
+    let writes = judged.main.operations().any(|operation| operation.kind == OperationKind::Write);
+    let restored = "The aggregates it touched were read back, compared and restored between rounds.";
+    if postgres || !mongodb {
+        let counters = "**Plans and counters.** Plans come from `EXPLAIN EXECUTE` of the timed statement. Buffers and WAL \
+                        come from the server's counters around separate real executions.";
+        facts.insert(facts.len() - 1, counters.into());
+        facts.extend(writes.then(|| {
+            format!(
+                "**Writes.** Each is one {}. {restored} WAL a day leaves out full-page images, which each checkpoint adds.",
+                transaction(run)
+            )
+        }));
+    }
+    if mongodb {
+        facts.push(
+            "**MongoDB's plans.** They, and the keys and documents examined, come from `explain` of the timed command, \
+             which plans it afresh. A name such as `:id` stands for a value that was sent in the command."
+                .into(),
+        );
+        facts.extend(writes.then(|| {
+            format!(
+                "**MongoDB's writes.** Each waited for the journal to reach the disk. {restored} Its WAL is what the \
+                 journal grew by, after compression."
+            )
+        }));
     }
     facts.extend(run.method.rtt_us.map(|rtt| {
         format!(
@@ -96,9 +131,9 @@ fn transaction(run: &Run) -> String {
 }
 
 pub fn machine(environment: &Environment, started_at: &str, elapsed_s: f64) -> Vec<String> {
-    let server = &environment.server;
-    vec![
-        format!("Server: {}, {}.", text(&server.version), text(&server.origin)),
+    let server =
+        |server: &ServerInfo| format!("Server: {}, {}.", text(&server.version), text(&server.origin));
+    let client = [
         format!(
             "Client: {}; {}, {}, {} of memory.",
             text(&environment.os),
@@ -113,7 +148,8 @@ pub fn machine(environment: &Environment, started_at: &str, elapsed_s: f64) -> V
             text(started_at),
             count(elapsed_s)
         ),
-    ]
+    ];
+    environment.servers().map(server).chain(client).collect()
 }
 
 fn environment(judged: &Judged) -> Vec<String> {
@@ -138,7 +174,19 @@ fn environment(judged: &Judged) -> Vec<String> {
             )
         }
     }));
+    facts.extend(mongodb_cache(judged));
     facts
+}
+
+/// `None` if there is no such layout, or the server did not tell the size of its cache.
+fn mongodb_cache(judged: &Judged) -> Option<String> {
+    let cache = Some(judged.run.environment.server_of(Engine::Mongodb).cache_bytes as f64)
+        .filter(|size| *size > 0.0)?;
+    let tables = judged.main.trial?.layouts.iter().flat_map(|layout| &layout.tables);
+    let documents = tables.filter_map(|table| table.uncompressed_bytes).reduce(u64::saturating_add)? as f64;
+    // WiredTiger starts to evict at this share of its cache.
+    let fits = if documents <= 0.8 * cache { "had room" } else { "had **no room**" };
+    Some(format!("MongoDB's cache of {} {fits} for its {} of documents.", bytes(cache), bytes(documents)))
 }
 
 fn not_tested(judged: &Judged) -> Vec<String> {

@@ -146,7 +146,9 @@ fn write_counters(page: &mut Page, scored: &Scored) {
         .figures("Documents examined", |score| {
             score.measurement.examined.map(|examined| count(examined.documents))
         })
-        .figures("Rows scanned", counter(|measurement| rows_scanned(measurement).round()))
+        .figures("Rows scanned", |score| {
+            score.measurement.examined.is_none().then(|| count(rows_scanned(score.measurement).round()))
+        })
         .figures("Round trips", counter(|measurement| measurement.round_trips));
     page.table(match scored.operation.kind {
         OperationKind::Query => table

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 use persistbench_analysis::findings;
-use persistbench_record::{LayoutKey, Measurement, Operation};
+use persistbench_record::{Engine, LayoutKey, Measurement, Operation};
 
 use crate::judged::Judged;
 use crate::markdown::Page;
-use crate::markup::{Markup, code, html};
+use crate::markup::{Markup, code, html, language};
 use crate::plan_tree::{describe, short_tree};
 
 const PANELS_ACROSS: usize = 3;
@@ -40,25 +40,32 @@ pub fn write(page: &mut Page, judged: &Judged, operation: &Operation) {
     if panels.len() > PANELS_ACROSS {
         page.details("The other layouts' plans", |page| rows.for_each(|row| page.block(row)));
     }
-    write_in_full(page, operation, &planned);
+    write_in_full(page, judged, operation, &planned);
 }
 
 /// What does not fit the page goes to a file of its own.
-fn write_in_full(page: &mut Page, operation: &Operation, planned: &[(&LayoutKey, &Measurement)]) {
+fn write_in_full(
+    page: &mut Page,
+    judged: &Judged,
+    operation: &Operation,
+    planned: &[(&LayoutKey, &Measurement)],
+) {
     let mut room = INLINE_BYTES;
     let (inline, attached): (Vec<_>, Vec<_>) = planned.iter().partition(|(_, measurement)| {
         let statements = measurement.statements.iter();
         let bytes = statements.map(|statement| statement.sql.len() + statement.plan.text.len()).sum();
         room.checked_sub(bytes).map(|left| room = left).is_some()
     });
-    page.details("SQL and full plans", |page| {
-        inline.into_iter().for_each(|(key, measurement)| write_statements(page, key, measurement));
+    let title =
+        if judged.main.has(Engine::Mongodb) { "Statements and full plans" } else { "SQL and full plans" };
+    page.details(title, |page| {
+        inline.into_iter().for_each(|(key, measurement)| write_statements(page, judged, key, measurement));
         if attached.is_empty() {
             return;
         }
         let mut file = Page::default();
-        file.heading(1, &format!("SQL and full plans of {}", code(&operation.name)));
-        attached.iter().for_each(|(key, measurement)| write_statements(&mut file, key, measurement));
+        file.heading(1, &format!("{title} of {}", code(&operation.name)));
+        attached.iter().for_each(|(key, measurement)| write_statements(&mut file, judged, key, measurement));
         let path = page.attach("plans", &operation.name, "md", file.into_files().remove(0).contents);
         page.block(format!(
             "Those of {} are in [a file of their own]({path}).",
@@ -82,14 +89,14 @@ fn side_by_side(panels: &[Panel]) -> String {
     )
 }
 
-fn write_statements(page: &mut Page, key: &LayoutKey, measurement: &Measurement) {
+fn write_statements(page: &mut Page, judged: &Judged, key: &LayoutKey, measurement: &Measurement) {
     let indexes = match measurement.indexes_used.as_slice() {
         [] => "no index".into(),
         used => Markup::Markdown.names(used),
     };
     page.block(format!("**{}** used {indexes}.", code(key)));
     for statement in &measurement.statements {
-        page.code("sql", &statement.sql);
+        page.code(language(judged.main.engine(key)), &statement.sql);
         let kind = match statement.plan.generic {
             Some(true) => "Generic plan, the same for all parameters:\n",
             Some(false) => "Custom plan, made again for each execution:\n",

@@ -1,11 +1,11 @@
-//! Each layout's tables, as a diagram, as DDL and as a file for psql.
+//! Each layout's tables, as a diagram, as DDL and as a file for psql or mongosh.
 
 use itertools::Itertools;
-use persistbench_record::LayoutRecord;
+use persistbench_record::{Engine, LayoutRecord};
 
 use crate::judged::Judged;
 use crate::markdown::Page;
-use crate::markup::{one_line, text};
+use crate::markup::{language, one_line, text};
 use crate::mermaid;
 
 pub fn write(page: &mut Page, judged: &Judged) {
@@ -18,15 +18,21 @@ pub fn write(page: &mut Page, judged: &Judged) {
     for layout in layouts {
         page.heading(3, &text(&layout.key.to_string()));
         let ddl = layout.ddl.iter().map(|statement| format!("{statement};\n")).join("\n");
-        let path = page.attach("schema", &layout.key.layout, "sql", format!("{}\n\n{ddl}", comment(layout)));
+        let path = page.attach(
+            "schema",
+            &layout.key.layout,
+            language(layout.engine),
+            format!("{}\n\n{ddl}", comment(layout)),
+        );
         page.block(format!("{} [{path}]({path}) creates it.", text(&layout.description)).trim_start());
         if !layout.tables.is_empty() {
             page.code("mermaid", &mermaid::diagram(&layout.tables));
         }
-        page.details("DDL", |page| page.code("sql", &ddl));
+        page.details("DDL", |page| page.code(language(layout.engine), &ddl));
     }
 }
 
 fn comment(layout: &LayoutRecord) -> String {
-    one_line(&format!("-- {}: {}", layout.key, layout.description))
+    let opening = if layout.engine == Engine::Mongodb { "//" } else { "--" };
+    one_line(&format!("{opening} {}: {}", layout.key, layout.description))
 }

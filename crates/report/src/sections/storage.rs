@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use persistbench_analysis::Storage;
-use persistbench_record::LayoutRecord;
+use persistbench_record::{Engine, LayoutRecord, TableRecord};
 
 use crate::judged::Judged;
 use crate::markdown::{Page, Table};
@@ -19,7 +19,13 @@ pub fn write(page: &mut Page, judged: &Judged) {
     let table = Table::of(&layouts)
         .words("Layout", |layout| name(layout))
         .figures("Tables", |layout| count(layout.tables.len() as f64));
-    page.table(with_sizes(table, |layout| Storage::of(&layout.tables)));
+    page.table(with_sizes(table, |layout| (layout.engine, &layout.tables)));
+    if judged.main.has(Engine::Mongodb) {
+        page.block(
+            "MongoDB's tables are collections. Their heap and indexes are as compressed on disk, without room that is \
+             free for reuse; in its cache, documents are uncompressed.",
+        );
+    }
 
     let tables = || layouts.iter().flat_map(|layout| layout.tables.iter().map(move |table| (layout, table)));
     page.table(
@@ -35,14 +41,21 @@ pub fn write(page: &mut Page, judged: &Judged) {
             .words("Layout", |(layout, _)| name(layout))
             .words("Table", |(_, table)| text(&table.name))
             .figures("Rows", |(_, table)| count(table.rows as f64));
-        page.table(with_sizes(table, |(_, table)| Storage::of(std::slice::from_ref(table))));
+        page.table(with_sizes(table, |(layout, table)| (layout.engine, std::slice::from_ref(*table))));
     });
 }
 
-fn with_sizes<R>(table: Table<R>, storage: impl Fn(&R) -> Storage) -> Table<R> {
+fn with_sizes<'t, R>(table: Table<R>, tables: impl Fn(&R) -> (Engine, &'t [TableRecord])) -> Table<R> {
+    let storage = |row: &R| Storage::of(tables(row).1);
+    let uncompressed = |row: &R| {
+        tables(row).1.iter().filter_map(|table| table.uncompressed_bytes).reduce(u64::saturating_add)
+    };
     table
         .figures("Heap, MiB", |row| mib(storage(row).heap_bytes))
         .figures("Indexes, MiB", |row| mib(storage(row).index_bytes))
-        .figures("TOAST, MiB", |row| mib(storage(row).toast_bytes))
+        .figures("TOAST, MiB", |row| {
+            (tables(row).0 == Engine::Postgresql).then(|| mib(storage(row).toast_bytes))
+        })
         .figures("Total, MiB", |row| mib(storage(row).total_bytes()))
+        .figures("Uncompressed, MiB", |row| uncompressed(row).map(|bytes| mib(bytes as f64)))
 }

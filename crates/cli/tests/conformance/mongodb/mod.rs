@@ -1,5 +1,8 @@
 //! The suite on MongoDB. A cell there may say "unsupported", so each test also says how many may.
 
+mod meaning;
+mod plans;
+
 use std::sync::Arc;
 
 use itertools::Itertools;

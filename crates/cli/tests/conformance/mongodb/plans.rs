@@ -1,0 +1,133 @@
+//! What the tuner must offer and find on MongoDB. Plans and counts only.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use persistbench_harness::{Effort, Referee, tune};
+use persistbench_model::Sizing;
+use persistbench_mongodb::{Form, MongoHost};
+use persistbench_store::{Host, SpellingId, TrialCost};
+
+use super::database;
+use crate::support::Fixture;
+use crate::survey;
+
+const ORDERS: &str = include_str!("../../../fixtures/orders.toml");
+
+/// For each operation, the candidate with this idea leaves no collection to be read whole, and at most a fifth
+/// of the documents that it examines untuned.
+async fn assert_served(scenario: &str, ideas: &[(&str, &str)]) {
+    let (fixture, database) = (Fixture::sized(scenario, "", Sizing::AtMost(1000)), database().await);
+    let (dataset, survey) = (&fixture.dataset, survey(&fixture.dataset, ""));
+    let host = MongoHost::new(&database, vec![Form::Tuned], Arc::new(()));
+    let scratch = host.rehearse(TrialCost::High, dataset, 0.0).await.unwrap().remove(0);
+    for (name, idea) in ideas {
+        let mut operations = dataset.scenario.operations.iter().zip(&survey.cases);
+        let (operation, cases) = operations.find(|(operation, _)| operation.name == *name).unwrap();
+        let case = cases.iter().next().unwrap();
+        let examine = async |spelling| {
+            let prepared = scratch.prepare_as(operation, spelling);
+            let referee = Referee { dataset, operation, store: scratch.store(), prepared: &*prepared };
+            let plans = referee
+                .explain(case)
+                .await
+                .unwrap()
+                .into_iter()
+                .map(|statement| statement.plan.text)
+                .join("\n");
+            (referee.count(&[case]).await.unwrap()[0].1.examined.unwrap().documents, plans)
+        };
+        scratch.arrange(&[]).await.unwrap();
+        let (untuned, _) = examine(SpellingId::default()).await;
+        let candidates = scratch.candidates(operation);
+        let candidate = candidates
+            .iter()
+            .find(|candidate| candidate.idea == *idea)
+            .unwrap_or_else(|| panic!("{candidates:#?}"));
+        scratch.arrange(&candidate.parts.iter().collect_vec()).await.unwrap();
+        let (tuned, plans) = examine(candidate.spelling).await;
+        assert!(
+            !plans.contains("COLLSCAN") && tuned <= 0.2 * untuned,
+            "{name}: {tuned} of {untuned}\n{plans}"
+        );
+        assert!(candidate.parts.iter().any(|part| plans.contains(&part.name)), "{name}\n{plans}");
+    }
+}
+
+#[tokio::test]
+async fn fields_items_lowered_text_and_orders_are_served() {
+    let ideas = [
+        ("orders_on_vehicle", "a compound index"),
+        ("order_of_parcel", "a multikey index"),
+        ("orders_of_customer", "a compound index"),
+        ("user_by_email", "a single-field index"),
+    ];
+    assert_served(ORDERS, &ideas).await;
+}
+
+#[tokio::test]
+async fn an_entity_in_several_places_gets_an_index_for_each() {
+    let ideas = [
+        ("find_unfulfilled", "partial multikey indexes"),
+        ("find_due", "partial multikey indexes"),
+        ("owner_of_deadline", "multikey indexes"),
+    ];
+    assert_served(include_str!("../../../fixtures/deadlines.toml"), &ideas).await;
+}
+
+const TICKETS: &str = r#"
+aggregates = { Ticket = 700, Contact = 300 }
+entity.Contact = { email = { type = "text", unique = true } }
+
+[entity.Ticket]
+requester = { ref = "Contact" }
+closed_at = { type = "timestamp", null = 0.3 }
+tags = { type = "text[]", count = [1, 3], distinct = 200 }
+custom = { type = "map", keys = 3, count = [1, 3] }
+
+[query.first_closed]
+from = "Ticket"
+order_by = "closed_at"
+limit = 5
+
+[query.tagged]
+from = "Ticket"
+where = "has(tags, it = :a) and has(tags, it = :b)"
+
+[query.of_requester]
+from = "Ticket"
+where = "requester.email = :email"
+
+[query.with_key]
+from = "Ticket"
+where = "custom['plan'] = :plan"
+"#;
+
+#[tokio::test]
+async fn an_optional_sort_key_tags_a_reference_and_a_map_are_served() {
+    let ideas = [
+        ("first_closed", "a compound index"),
+        ("tagged", "a multikey index"),
+        ("of_requester", "single-field indexes, with the search starting at the referents"),
+        ("with_key", "a compound multikey index"),
+    ];
+    assert_served(TICKETS, &ideas).await;
+}
+
+#[tokio::test]
+async fn the_search_keeps_an_index_that_spares_a_scan_and_the_audit_names_it() {
+    let (fixture, database) = (Fixture::sized(ORDERS, "", Sizing::AtMost(1000)), database().await);
+    let host = MongoHost::new(&database, vec![Form::Tuned], Arc::new(()));
+    let operations =
+        fixture.dataset.scenario.operations.iter().filter(|operation| operation.name == "order_of_parcel");
+    let tunings = tune(&host, &fixture.dataset, &operations.collect_vec(), Effort::QUICK, &()).await.unwrap();
+    let [index] = &tunings[0].predicates[0].served_by[..] else { panic!("{tunings:#?}") };
+    let loaded = host.load(&fixture.dataset, 0.0).await.unwrap()[0].describe().await.unwrap();
+    assert!(
+        loaded
+            .tables
+            .iter()
+            .flat_map(|table| &table.indexes)
+            .any(|built| built.name == *index && built.bytes > 0)
+    );
+}
