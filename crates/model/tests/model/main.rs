@@ -10,6 +10,7 @@ mod messages;
 mod mutation;
 mod own_sql;
 mod queries;
+mod reading_back;
 mod references;
 mod schema;
 mod support;

@@ -19,6 +19,17 @@ n = { type = "decimal", scale = 2, range = [1, 9], distinct = 5, skew = 1 }
 at = { type = "timestamp", ordered = true, range = ["-7d", "1h"] }
 kind = { type = "enum", values = { a = 1, b = 2 }, null = 0.1 }
 parts = { type = "Part[]", count = { p50 = 1, p99 = 3, max = 4 }, when = [{ if = "n * 2 > 9", count = 2 }] }
+owner = { ref = "B", skew = 1 }
+custom = { type = "map", keys = 4, count = [0, 2] }
+[layout.mixed]
+base = "plain"
+store = { "A.custom" = "jsonb", "Part.tags" = "array" }
+[query.report]
+from = "A"
+select = ["date_trunc('month', at)", "avg(owner.n)", "count(distinct kind)"]
+where = "custom['k'] is distinct from :k"
+group_by = ["date_trunc('month', at)"]
+pick = { by = "at desc", skew = 1 }
 [entity.Part]
 day = { type = "date", around = "parent.at", range = ["0d", "9d"] }
 kg = { type = "float", range = [0, 5], unique = true }
