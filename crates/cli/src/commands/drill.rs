@@ -93,7 +93,7 @@ pub fn run(args: Args) -> Result {
         },
     );
     let ((Findings { mut results, gaps: untried }, mut servers), ending) = finished.salvage(outcome)?;
-    gaps.extend(untried);
+    gaps.extend(untried.into_iter().unique_by(|gap| gap.reason.clone()));
     results.sort_by_key(|seen| {
         let rule = scenario
             .unique_rules

@@ -178,7 +178,19 @@ impl Changes {
             }
             site.database.unload(loaded).await?;
         }
-        (site.found)(Findings { results: observations, gaps: vec![] });
+        // An empty answer that stays empty says nothing for the layout.
+        let (vacuous, results): (Vec<_>, _) = observations.into_iter().partition(|seen| {
+            seen.outcome == Outcome::Unaffected
+                && seen.old_query.as_ref().is_some_and(|query| query.rows_before == 0)
+        });
+        let gap = |seen: Observation| {
+            let (query, layout) = (seen.old_query?.name, seen.layout);
+            Some(Gap::new(
+                Drill::Rename,
+                format!("On {layout}, {query} found nothing before the rename or after it."),
+            ))
+        };
+        (site.found)(Findings { results, gaps: vacuous.into_iter().filter_map(gap).collect() });
         Ok(())
     }
 }

@@ -65,6 +65,15 @@ fn the_same_number_of_rows_with_other_contents_is_wrong_too() {
 }
 
 #[test]
+fn a_query_that_finds_nothing_is_not_said_to_hold() {
+    let drilled = Drilled::scenario(
+        "aggregates.Note = 20\nentity.Note.size = 'int'\nquery.none = { from = 'Note', where = 'size < 0' }",
+    );
+    assert!(drilled.all(DataMigrated).iter().all(|seen| seen.outcome == Error));
+    assert!(drilled.page.contains("On document, none found nothing before the rename or after it."));
+}
+
+#[test]
 fn columns_change_in_the_catalogue_and_documents_row_by_row() {
     let cost = |variant: Variant, layout: &str| {
         let seen = ORDERS.all(variant).into_iter().find(|seen| seen.layout == layout).unwrap();

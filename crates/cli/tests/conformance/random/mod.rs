@@ -82,10 +82,11 @@ pub fn scenario_with_rules(seed: u64) -> (String, String) {
     let (mut text, data) = scenario(seed);
     let (dice, model) = (&mut Dice(Xoshiro256PlusPlus::seed_from_u64(!seed)), parse(&text).unwrap().model);
     let mut tried = text.split("\n[query").next().unwrap().to_string();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("data.jsonl"), &data).unwrap();
     let is_usable = |text: &str| {
-        parse(text).is_ok_and(|parsed| {
-            parsed.reads_files() || Dataset::new(parsed.into(), Sizing::AsWritten).is_ok()
-        })
+        let parsed = Scenario::parse(&folder.path().join("random.toml"), text);
+        parsed.and_then(|parsed| Dataset::new(parsed.into(), Sizing::AsWritten)).is_ok()
     };
     for rule in (0..8).map(|number| operations::rule(dice, &model, number)) {
         if is_usable(&format!("{tried}{rule}")) {
