@@ -34,7 +34,7 @@ fn a_role_without_rights_is_enough_and_nothing_else_changes() {
     let guest = database.guest();
     let (role, name) = (guest.0.get_username(), guest.0.get_database().unwrap());
     database.sql(&format!(
-        "ALTER ROLE {role} CONNECTION LIMIT 4;
+        "ALTER ROLE {role} CONNECTION LIMIT 3;
          ALTER ROLE {role} IN DATABASE {name} SET idle_in_transaction_session_timeout = '1ms';
          ALTER ROLE {role} IN DATABASE {name} SET default_transaction_isolation = serializable"
     ));

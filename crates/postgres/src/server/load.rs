@@ -63,8 +63,8 @@ pub(super) async fn load(
     // A shared server, or the role, may have fewer connections to spare.
     let (mut connections, refusals): (Vec<_>, Vec<_>) =
         join_all((0..count).map(|_| workspace.connect())).await.into_iter().partition_result();
-    if connections.is_empty() && !refusals.is_empty() {
-        connections.push(workspace.connect().await?);
+    if let Some(refusal) = refusals.into_iter().next().filter(|_| connections.is_empty()) {
+        return Err(refusal);
     }
     let count = connections.len();
     progress.stage("loading", Some(dataset.total()));

@@ -72,6 +72,20 @@ fn whole_url(options: &PgConnectOptions) -> String {
     url.into()
 }
 
+/// A connection that was just closed, or just refused, counts against a limit until its process has ended.
+async fn connect_in_turn(options: &PgConnectOptions) -> Result<PgConnection> {
+    const TOO_MANY_CONNECTIONS: &str = "53300";
+    for _ in 0..10 {
+        match options.connect().await {
+            Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(TOO_MANY_CONNECTIONS) => {
+                tokio::time::sleep(Duration::from_millis(rand::random_range(50..300))).await;
+            }
+            outcome => return outcome.map_err(failure),
+        }
+    }
+    options.connect().await.map_err(failure)
+}
+
 impl Workspace {
     /// Without a `schema`, it takes a name that nothing else has.
     pub fn new(
@@ -166,7 +180,7 @@ impl Workspace {
     }
 
     async fn open_session(&self) -> Result<PgConnection> {
-        let mut connection = self.options.connect().await.map_err(failure)?;
+        let mut connection = connect_in_turn(&self.options).await?;
         if !self.throwaway {
             run(&mut connection, format!("{AS_A_GUEST}; {}", self.run.sign_of_life())).await?;
         }
