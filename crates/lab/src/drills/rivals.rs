@@ -118,8 +118,10 @@ impl Caster<'_> {
                 let key = self.rule.key(&evaluator, instance)?;
                 let locate = |path| {
                     instance.with_holder(&scenario.model, path, |holder, field| {
-                        [holder.location(), vec![field]].concat()
-                    })
+                        // The last step into a map is a key, and may only look like a field.
+                        (!scenario.model[holder.ty].map_entry)
+                            .then(|| [holder.location(), vec![field]].concat())
+                    })?
                 };
                 let caseless = || self.caseless().filter_map(locate).collect();
                 keyed.extend(key.map(|key| Keyed {

@@ -47,6 +47,20 @@ fn races_follow_where_each_field_is_stored() {
 }
 
 #[test]
+fn a_rule_on_a_key_of_a_map_is_raced_whatever_the_key_is_called() {
+    let project = Project::new(
+        r#"
+        aggregates.Tag = { file = "tags.jsonl" }
+        entity.Tag.custom = { type = "map" }
+        unique.label = { entity = "Tag", fields = ["lower(custom['value'])"] }
+        "#,
+    );
+    project.write("tags.jsonl", r#"{"custom": {"value": "red"}}"#);
+    let drilled = Drilled::of(&project, "shop.toml --layout document");
+    assert_eq!(drilled.layouts(Constraint, "label", Holds), ["document"]);
+}
+
+#[test]
 fn a_rename_is_loud_just_where_the_field_has_a_column() {
     for (query, field, loud) in [
         (
