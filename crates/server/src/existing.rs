@@ -20,7 +20,7 @@ pub(crate) async fn reach(url: &str) -> Result<PgConnectOptions, ServerError> {
     let login = parse(url).map_err(|reason| ServerError::BadUrl { reason })?;
     choose_tls_provider();
     // The driver would report a missing one without saying what is missing.
-    let parsed = Url::parse(url).into_iter();
+    let parsed = read_url(url).into_iter();
     for (name, path) in parsed.flat_map(|url| url.query_pairs().into_owned().collect::<Vec<_>>()) {
         if TLS_FILES.contains(&name.as_str()) && path != SYSTEM_ROOTS {
             File::open(&path).map_err(|cause| ServerError::BadTlsFile { name, path, cause })?;
@@ -35,12 +35,20 @@ pub(crate) async fn reach(url: &str) -> Result<PgConnectOptions, ServerError> {
     Ok(login)
 }
 
+/// libpq also takes `USER@/DATABASE?host=SOCKET_DIR`. Its `host` overrides the one that is put in here.
+fn read_url(text: &str) -> Result<Url, url::ParseError> {
+    Url::parse(text).or_else(|error| {
+        let filled = Url::parse(&text.replacen("@/", "@localhost/", 1)).ok();
+        filled.filter(|url| url.query_pairs().any(|(name, _)| name == "host")).ok_or(error)
+    })
+}
+
 fn parse(text: &str) -> Result<PgConnectOptions, String> {
     // sqlx takes any scheme.
     if !["postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme)) {
         return Err("it does not start with postgres:// or postgresql://".into());
     }
-    let url = Url::parse(text).map_err(|error| error.to_string())?;
+    let url = read_url(text).map_err(|error| error.to_string())?;
     // A bare `/`, `?` or `#` in a password ends the host part early. The user name would be taken
     // for the host, and the rest of the password could come back in the server's error.
     let has_stray_at = url.path().contains('@') || url.query_pairs().any(|(name, _)| name.contains('@'));
@@ -77,6 +85,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_user_may_come_before_a_host_that_is_given_as_a_parameter() {
+        let login = parse("postgresql://me:secret@/app?host=/run/db").unwrap();
+        assert_eq!((login.get_username(), login.get_database()), ("me", Some("app")));
+        assert_eq!(login.get_socket().unwrap().to_str(), Some("/run/db"));
+        assert_eq!(parse("postgres://me@/app?host=db").unwrap().get_host(), "db");
+    }
+
+    #[test]
     fn malformed_urls_are_refused_without_being_repeated() {
         for url in [
             "",
@@ -84,6 +100,8 @@ mod tests {
             "mysql://me:secret@db/app",
             "postgres://me:secret@db:port/app",
             "postgres://me:12/secret@db/app",
+            "postgres://me:secret@/app",
+            "postgres://me:12@/secret@db/app?host=db",
             "postgres://me:12?secret@db/app",
             "postgres://me:12#secret@db/app",
             "postgres://me:secret@db/app?sslmode=sometimes",
