@@ -23,12 +23,13 @@ pub fn words(key: &str) -> Vec<String> {
 
 /// Good enough for a name that the user can change.
 fn singular(word: &str) -> String {
-    const ENDINGS: [(&str, &str); 10] = [
+    const ENDINGS: [(&str, &str); 11] = [
         ("children", "child"),
         ("ies", "y"),
         ("sses", "ss"),
         ("xes", "x"),
         ("ches", "ch"),
+        ("shes", "sh"),
         ("tuses", "tus"),
         ("ss", "ss"),
         ("us", "us"),

@@ -86,6 +86,13 @@ fn one_shape_in_several_places_is_one_type() {
 }
 
 #[test]
+fn a_lists_type_is_named_in_the_singular() {
+    let data = json!({"id": 1, "hashes": [{"a": 1}], "boxes": [{"b": 1}], "entries": [{"c": 1}]});
+    let outline = outline(&data.to_string());
+    assert!(outline.contains("hashes: Hash[], boxes: Box[], entries: Entry[]"), "{outline}");
+}
+
+#[test]
 fn real_data_keeps_ids_that_repeat_only_once_in_thousands() {
     let data = lines(5000, |n| json!({"id": n % 4999, "part": {"id": n % 4999, "size": 1}}));
     let (scenario, read) = try_keep(&data).unwrap();
