@@ -53,14 +53,15 @@ pub enum Forms {
     Both,
 }
 
+fn hybrids(scenario: &Scenario) -> impl Iterator<Item = Layout> {
+    scenario.hybrids.iter().map(|hybrid| Layout::of(&scenario.model, hybrid))
+}
+
 /// Those that are on PostgreSQL. With no names, the main layouts, the scenario's hybrids and, if tuned forms
 /// are wanted, the remedies and the scenario's own SQL.
 fn mappings(scenario: &Scenario, names: &[String], forms: Forms) -> Result<Vec<Mapping>> {
     let model = &scenario.model;
-    let main = Layout::main()
-        .into_iter()
-        .chain(scenario.hybrids.iter().map(|hybrid| Layout::of(model, hybrid)))
-        .collect_vec();
+    let main = Layout::main().into_iter().chain(hybrids(scenario)).collect_vec();
     scenario
         .unknown_layout(&main.iter().map(|layout| layout.name.as_str()).collect_vec())
         .map_or(Ok(()), Err)?;

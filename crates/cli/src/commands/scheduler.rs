@@ -67,7 +67,7 @@ pub struct Args {
     /// [default: each style on plain, notify on each layout, and poll-all on document]
     #[arg(long = "style", value_name = "S", value_delimiter = ',')]
     styles: Vec<String>,
-    /// Any of plain, document and private-fields
+    /// Any of plain, document, private-fields and the scenario's hybrids
     #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
     layouts: Vec<String>,
     /// The period of poll-all, the slowest of poll-due and the safety net of notify [default: 5s]
@@ -185,7 +185,8 @@ pub fn work(args: &WorkerArgs) -> Result {
 }
 
 fn mapping(scenario: &Scenario, name: &str) -> Result<Mapping> {
-    Ok(Mapping::new(&scenario.model, &super::find("layout", name, Layout::main(), |layout| &layout.name)?)?)
+    let known = Layout::main().into_iter().chain(super::hybrids(scenario));
+    Ok(Mapping::new(&scenario.model, &super::find("layout", name, known, |layout| &layout.name)?)?)
 }
 
 fn layouts(scenario: &Scenario, args: &Args) -> Result<Vec<(Mapping, Vec<Style>)>> {
@@ -197,9 +198,10 @@ fn layouts(scenario: &Scenario, args: &Args) -> Result<Vec<(Mapping, Vec<Style>)
         (Layout::document(), vec![Style::PollAll, Style::Notify]),
         (Layout::private_fields(), vec![Style::Notify]),
     ];
-    let chosen = match (&args.layouts[..], &args.styles[..]) {
-        ([], []) => usual.map(|(layout, styles)| (layout.name, styles)).to_vec(),
-        ([], _) => usual.map(|(layout, _)| (layout.name, styles.clone())).to_vec(),
+    let usual = usual.into_iter().chain(super::hybrids(scenario).map(|hybrid| (hybrid, vec![Style::Notify])));
+    let chosen: Vec<_> = match (&args.layouts[..], &args.styles[..]) {
+        ([], []) => usual.map(|(layout, styles)| (layout.name, styles)).collect(),
+        ([], _) => usual.map(|(layout, _)| (layout.name, styles.clone())).collect(),
         (names, _) => names.iter().map(|name| (name.trim().to_string(), styles.clone())).unique().collect(),
     };
     chosen.into_iter().map(|(name, styles)| Ok((mapping(scenario, &name)?, styles))).collect()

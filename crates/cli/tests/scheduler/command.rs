@@ -66,6 +66,23 @@ fn a_run_survives_every_fault_and_reports_beside_other_files() {
     assert!(persistbench_report::scheduler::render(&doctored)[0].contents.contains("broke its promise"));
 }
 
+#[test]
+fn hybrids_of_each_base_lose_nothing() {
+    let hybrids = r#"
+        [layout]
+        a = { base = "document", store = { "Order.steps" = "table", "Outbox.plan" = "jsonb" } }
+        b = { base = "plain", store = { "Order.steps" = "jsonb", "Outbox.größe" = "jsonb" } }
+        c = { base = "private-fields", store = { "Outbox.plan" = "table", "Plan.nudges" = "jsonb" } }
+    "#;
+    let folder = tempfile::tempdir().unwrap();
+    let flags = "--quick --layout a,b,c --style poll-due --crashes 2 --interval 100ms --workers 2";
+    let (run, _) =
+        finished(folder.path(), &mut scheduler(folder.path(), &format!("{AWKWARD}{hybrids}"), flags));
+    let outcomes: Vec<_> = run.results.iter().map(|cell| (cell.layout.as_str(), cell.lost)).collect();
+    assert_eq!(outcomes, [("a", 0), ("b", 0), ("c", 0)]);
+    assert!(run.results.iter().all(|cell| cell.drains[0].tally.events.owed > 0));
+}
+
 #[tokio::test]
 async fn a_users_server_is_not_restarted_and_keeps_nothing_even_of_a_recurring_timer() {
     let mut admin = SERVER.connect_options().connect().await.unwrap();
