@@ -25,8 +25,12 @@ pub fn write(page: &mut Page, judged: &Judged) {
                 moved.turned_down.as_deref().map_or_else(|| format!("**kept**: {}", gain(moved)), text)
             }),
     );
+    let how = match suggestion.moves.is_empty() {
+        true => "The layouts were compared",
+        false => "Each move was tuned, verified and measured beside the best so far,",
+    };
     page.block(format!(
-        "Each move was tuned, verified and measured beside the best so far, on a sample of {}. The search took {:.0} s of the {:.0} s allowed.",
+        "{how} on a sample of {}. The search took {:.0} s of the {:.0} s allowed.",
         counted(suggestion.sample_aggregates as f64, "aggregate"),
         suggestion.search_s,
         suggestion.limit_s
@@ -59,6 +63,10 @@ fn finding(judged: &Judged, suggestion: &Suggestion, markup: Markup) -> String {
             markup.name("--suggest=TIME")
         ),
     };
+    if suggestion.moves.is_empty() {
+        let why = if rest.is_empty() { " No field has another storage that could help." } else { &rest };
+        return format!("No hybrid was tried against {start}, the cheapest layout on the sample.{why}");
+    }
     let Some(found) = &suggestion.found else {
         return format!(
             "No hybrid was found that beats {start}, the cheapest layout on the sample, in {tried} of one field each.{rest}"

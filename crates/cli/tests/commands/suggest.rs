@@ -51,7 +51,7 @@ fn a_search_with_no_time_tries_nothing_and_says_so() {
     let suggestion = &project.json("reports/shop/run.json")["suggestion"];
     assert!(suggestion["moves"].as_array().unwrap().is_empty() && suggestion["untried"].as_u64() > Some(0));
     assert!(
-        printed.contains("No hybrid was found that beats plain") && printed.contains("untried"),
+        printed.contains("No hybrid was tried against plain") && printed.contains("untried"),
         "{printed}"
     );
 }

@@ -84,6 +84,26 @@ async fn reports_count_items_and_group_months_in_utc() {
 }
 
 #[tokio::test]
+async fn names_and_positions_of_selected_items_mean_what_they_do_in_sql() {
+    let tags = [r#"{"tag":"b","n":3}"#, r#"{"tag":"c","n":1}"#, r#"{"tag":"a","n":1}"#];
+    let by_tag = "from = 'Item.tags'\nselect = ['it as tag', 'count(*) AS \"n\"']";
+    let queries: [(&str, &[&str]); 4] = [
+        (&format!("{by_tag}\ngroup_by = 'tag'\norder_by = 'n desc, tag desc'"), &tags),
+        (&format!("{by_tag}\ngroup_by = '1'\norder_by = ['2 desc', '1 desc']"), &tags),
+        // The order is by the item, and the groups are by the field.
+        (
+            "from = 'Item'\nselect = '0 - id as minutes'\norder_by = 'minutes'\nlimit = 1",
+            &[r#"{"minutes":-4}"#],
+        ),
+        (
+            "from = 'Item'\nselect = 'count(*) as minutes'\ngroup_by = 'minutes'\norder_by = 'minutes desc'",
+            &[r#"{"minutes":2}"#, r#"{"minutes":1}"#, r#"{"minutes":1}"#],
+        ),
+    ];
+    expect(TICKETS, &DATA, &queries).await;
+}
+
+#[tokio::test]
 async fn a_first_page_is_the_same_whether_its_value_is_common_or_rare() {
     let data: Vec<_> = (1..=60)
         .map(|id| {

@@ -7,7 +7,7 @@ mod parse;
 mod paths;
 
 pub(crate) use check::{Checker, ParameterTable};
-pub(crate) use parse::{parse_expression, parse_sort_keys};
+pub(crate) use parse::{ParsedSortKey, parse_column, parse_expression, parse_sort_keys};
 pub(crate) use paths::Site;
 
 use crate::model::{Field, Item, Model, ObjectType, PlaceId, ScalarType, TypeId};

@@ -23,6 +23,21 @@ pub(crate) fn parse_expression(text: &str) -> Result<ast::Expr, ExprError> {
     parse_all(text, |parser| parser.parse_expr())
 }
 
+/// An item of `select`, and the name that `as` gives it.
+pub(crate) fn parse_column(text: &str) -> Result<(ast::Expr, Option<String>), ExprError> {
+    parse_all(text, |parser| {
+        let expr = parser.parse_expr()?;
+        if !eat_word(parser, "as") {
+            return Ok((expr, None));
+        }
+        let next = parser.next_token();
+        match &next.token {
+            Token::Word(name) if !name.value.is_empty() => Ok((expr, Some(name.value.clone()))),
+            _ => parser.expected("a name", next),
+        }
+    })
+}
+
 pub(crate) fn parse_sort_keys(text: &str) -> Result<Vec<ParsedSortKey>, ExprError> {
     parse_all(text, |parser| {
         parser.parse_comma_separated(|parser| {
@@ -59,6 +74,7 @@ fn parse_all<T>(
         return Err(ExprError::new("this expression is longer than the limit of 4,000 words and signs"));
     }
     free_field_names(&mut tokens);
+    let advice = instead_of_sql(&tokens).unwrap_or(FORMS);
     let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_NESTING).with_tokens(tokens);
     let parsed = rule(&mut parser).map_err(|error| match error {
         ParserError::RecursionLimitExceeded => {
@@ -66,7 +82,7 @@ fn parse_all<T>(
         }
         ParserError::ParserError(why) | ParserError::TokenizerError(why) => {
             let why = why.replace("Expected:", "expected").replace("found: EOF", "found its end");
-            ExprError::new(format!("cannot read this expression: {why}; {FORMS}"))
+            ExprError::new(format!("cannot read this expression: {why}; {advice}"))
         }
     })?;
     match parser.next_token().token {
@@ -75,10 +91,30 @@ fn parse_all<T>(
             Err(ExprError::at(&",", "did not expect `,` here; several go in a list, as in [\"a\", \"b\"]"))
         }
         Token::Word(word) if word.value.eq_ignore_ascii_case("as") => {
-            Err(ExprError::at(&word, "there are no aliases; an item is known by how it is written"))
+            Err(ExprError::at(&word, "only an item of `select` takes a name with `as`"))
         }
-        extra => Err(ExprError::at(&extra, format!("did not expect `{extra}` here; {FORMS}"))),
+        extra => Err(ExprError::at(&extra, format!("did not expect `{extra}` here; {advice}"))),
     }
+}
+
+/// What to write for a form of SQL that the language lacks.
+fn instead_of_sql(tokens: &[Token]) -> Option<&'static str> {
+    tokens.windows(2).enumerate().find_map(|(index, pair)| {
+        let Token::Word(word) = &pair[0] else { return None };
+        match (word.value.to_lowercase().as_str(), &pair[1]) {
+            ("distinct", Token::Word(_)) if index == 0 => {
+                Some("for distinct rows, list their fields in `group_by`")
+            }
+            ("filter", Token::LParen) => {
+                Some("put the condition in `where`, or in `group_by` to get both sides")
+            }
+            ("extract", Token::LParen) => Some("to group or compare by period, write date_trunc('year', x)"),
+            ("in", Token::Word(_)) => {
+                Some("`in` takes values in parentheses; to search a list, write has(list, it = x)")
+            }
+            _ => None,
+        }
+    })
 }
 
 /// SQL has hundreds of keywords, such as `order`, `user` and `position`. Only those of our own small

@@ -14,11 +14,13 @@ pub(crate) struct Site {
     /// Never empty. For an item of a list of scalars, the places of the list's holder.
     pub places: Vec<PlaceId>,
     pub scalar_item: Option<ScalarType>,
+    /// The aggregate that such an item is the id of.
+    item_refers_to: Option<TypeId>,
 }
 
 impl Site {
     pub fn of(model: &Model, ty: TypeId) -> Site {
-        Site { places: model.places_of(ty), scalar_item: None }
+        Site { places: model.places_of(ty), scalar_item: None, item_refers_to: None }
     }
 
     /// An unquoted `parent` or `root` is the keyword wherever that can be meant.
@@ -61,26 +63,34 @@ impl Site {
         (1..path.steps.len()).find_map(|length| {
             let start = Path { anchor: path.anchor, steps: path.steps[..length].to_vec() };
             self.type_of(model, &start).ok()?.scalar()?;
-            let fields = self.fields(model, &start).into_iter();
-            let target = fields
-                .map(|(holder, field)| model[model[holder].ty].fields[field].refers_to)
-                .all_equal_value();
-            Some((start, target.ok()??))
+            self.referred_by(model, &start).map(|target| (start, target))
         })
+    }
+
+    /// The aggregate that a checked path's field refers to in every place.
+    fn referred_by(&self, model: &Model, path: &Path) -> Option<TypeId> {
+        let fields = self.fields(model, path).into_iter();
+        fields
+            .map(|(holder, field)| model[model[holder].ty].fields[field].refers_to)
+            .all_equal_value()
+            .ok()?
     }
 
     pub fn type_of(&self, model: &Model, path: &Path) -> Result<Type, ExprError> {
         if let (Some(scalar), Anchor::Up(0)) = (self.scalar_item, path.anchor) {
-            return match path.steps.first() {
-                None => Ok(Type::Scalar(scalar)),
-                Some(name) => Err(ExprError::at(
-                    name,
-                    format!(
-                        "the items of this list are of type {} and have no `{name}`; call the item `it`",
-                        scalar.name()
-                    ),
-                )),
+            let Some(name) = path.steps.first() else { return Ok(Type::Scalar(scalar)) };
+            let why = match self.item_refers_to {
+                Some(target) => format!(
+                    "a list of references cannot be followed; compare the id, `it`, or make it a list of \
+                     values that each have a field {{ ref = {:?} }}",
+                    model[target].name
+                ),
+                None => format!(
+                    "the items of this list are of type {} and have no `{name}`; call the item `it`",
+                    scalar.name()
+                ),
             };
+            return Err(ExprError::at(name, why));
         }
         let mut agreed: Option<(Type, PlaceId)> = None;
         for &place in &self.places {
@@ -125,6 +135,7 @@ impl Site {
     /// The site of the items of a checked list.
     pub fn items(&self, model: &Model, list: &Path, item: Item) -> Site {
         let fields = self.fields(model, list).into_iter();
+        let item_refers_to = self.referred_by(model, list);
         let (mut places, scalar_item): (Vec<_>, _) = match item {
             Item::Scalar(scalar) => (fields.map(|(holder, _)| holder).collect(), Some(scalar)),
             Item::Object(_) => {
@@ -133,7 +144,7 @@ impl Site {
         };
         places.sort();
         places.dedup();
-        Site { places, scalar_item }
+        Site { places, scalar_item, item_refers_to }
     }
 }
 
@@ -153,8 +164,15 @@ fn follow(model: &Model, start: PlaceId, steps: &[String]) -> Result<Type, ExprE
                 ty = Type::TEXT;
                 continue;
             }
-            Type::List(_) => {
-                let advice = format!("ask about its items with has({reached}, {step} …)");
+            Type::List(item) => {
+                let holder = &model[model[start].ty];
+                let from = match item {
+                    Item::Object(item) if model[item].entity => Some(model[item].name.clone()),
+                    _ => holder.entity.then(|| format!("{}.{reached}", holder.name)),
+                };
+                let range =
+                    from.map_or(String::new(), |from| format!(", or range over them with from = {from:?}"));
+                let advice = format!("ask about its items with has({reached}, {step} …){range}");
                 return Err(ExprError::at(
                     step,
                     format!("`{reached}` is a list, so it has no `{step}`; {advice}"),

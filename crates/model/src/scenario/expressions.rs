@@ -5,11 +5,12 @@ use sqlparser::ast;
 use super::node::{Node, Parsed};
 use super::types::entity_named;
 use crate::expr::{
-    Anchor, Checker, Expr, ExprError, ExprKind, ParameterTable, Path, Site, Type, parse_expression,
+    Anchor, Checker, Expr, ExprError, ExprKind, ParameterTable, Path, Site, Type, parse_column,
+    parse_expression,
 };
 use crate::model::{Model, ScalarType, TypeId};
 use crate::problem::clip;
-use crate::workload::Assignment;
+use crate::workload::{Assignment, Column};
 
 pub(super) struct Reader<'a> {
     pub model: &'a Model,
@@ -43,11 +44,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Text that is exactly a field's name means that field, however unusual the name.
-    fn parse(&self, text: &str) -> Result<ast::Expr, ExprError> {
-        match self.site.type_of(self.model, &Path::field(Anchor::Up(0), text)) {
-            Ok(_) => Ok(ast::Expr::Identifier(ast::Ident::with_quote('"', text))),
-            Err(_) => parse_expression(text),
-        }
+    pub fn field_named(&self, text: &str) -> Option<ast::Expr> {
+        let found = self.site.type_of(self.model, &Path::field(Anchor::Up(0), text));
+        found.ok().map(|_| ast::Expr::Identifier(ast::Ident::with_quote('"', text)))
+    }
+
+    pub fn parse(&self, text: &str) -> Result<ast::Expr, ExprError> {
+        self.field_named(text).map_or_else(|| parse_expression(text), Ok)
     }
 
     fn read<T>(
@@ -67,8 +70,13 @@ impl<'a> Reader<'a> {
         self.read(node, |checker, tree| checker.check(tree, None))
     }
 
-    pub fn output(&mut self, node: &Node) -> Parsed<Expr> {
-        self.read(node, |checker, tree| checker.output(tree))
+    pub fn column(&mut self, node: &Node) -> Parsed<Column> {
+        let text = node.string()?;
+        let parsed = self.field_named(text).map_or_else(|| parse_column(text), |field| Ok((field, None)));
+        let column = parsed.and_then(|(tree, alias)| {
+            Ok(Column { label: alias.unwrap_or(text.into()), expr: self.checker().output(&tree)? })
+        });
+        column.map_err(|error| node.inside(error))
     }
 
     /// One of the current object's own lists, and the site of its items.

@@ -3,11 +3,12 @@
 use compact_str::CompactString;
 use itertools::Itertools;
 
+use super::Scenario;
 use super::node::{Node, Parsed};
 use crate::expr::{Expr, ExprKind, Path};
-use crate::generate::{FieldSpec, Keys};
+use crate::generate::Keys;
 use crate::limits::{MAX_KEY_BYTES, MAX_KEYS};
-use crate::model::{Model, ScalarType};
+use crate::model::ScalarType;
 use crate::workload::Operation;
 
 const DEFAULT_KEYS: usize = 20;
@@ -28,17 +29,42 @@ pub(super) fn keys(node: Option<&Node>) -> Parsed<Keys> {
     Ok(Keys { total: named.len(), named })
 }
 
-/// Where a map gives only the number of its keys, those that operations look up are among them.
-pub(super) fn name_keys(model: &Model, operations: &[Operation], specs: &mut [Vec<FieldSpec>]) {
-    let mut pending = operations.iter().flat_map(Operation::expressions).collect_vec();
-    let mut paths = operations.iter().flat_map(Operation::targets).collect_vec();
+/// Every path in the scenario's operations, rules, scheduler and `when` conditions.
+fn paths(scenario: &Scenario) -> Vec<Path> {
+    let Scenario { operations, unique_rules, scheduler, specs, .. } = scenario;
+    let triggers = scheduler.iter().flat_map(|scheduler| {
+        std::iter::once(&scheduler.trigger).chain(scheduler.reminders.iter().map(|each| &each.trigger))
+    });
+    let fired = triggers.clone().flat_map(|trigger| &trigger.set);
+    let mut pending = itertools::chain!(
+        operations.iter().flat_map(Operation::expressions),
+        operations
+            .iter()
+            .flat_map(|operation| &operation.pick)
+            .flat_map(|pick| &pick.order)
+            .map(|key| &key.expr),
+        unique_rules.iter().flat_map(|rule| rule.fields.iter().chain(&rule.filter)),
+        triggers.map(|trigger| &trigger.pending),
+        fired.clone().map(|assignment| &assignment.value),
+        specs.iter().flatten().flat_map(|spec| &spec.when).map(|(condition, _)| condition),
+    )
+    .collect_vec();
+    let targets = fired.map(|assignment| &assignment.target);
+    let mut paths = operations.iter().flat_map(Operation::targets).chain(targets).collect_vec();
     while let Some(expr) = pending.pop() {
         pending.extend(Expr::children(expr));
         paths.extend(if let ExprKind::Path(path) = &expr.kind { Some(path) } else { None });
     }
+    paths.into_iter().cloned().collect()
+}
+
+/// Where a map gives only the number of its keys, those that the scenario looks up are among them.
+pub(super) fn name_keys(scenario: &mut Scenario) {
+    let paths = paths(scenario);
+    let Scenario { model, specs, .. } = scenario;
     let fields = model.types.iter().zip(specs).flat_map(|(ty, specs)| ty.fields.iter().zip(specs));
     for (field, spec) in fields.filter(|(field, _)| model.is_map(field.item)) {
-        let key_of = |path: &&Path| match &path.steps[..] {
+        let key_of = |path: &Path| match &path.steps[..] {
             [.., map, key] if *map == field.name => Some(CompactString::from(key)),
             _ => None,
         };

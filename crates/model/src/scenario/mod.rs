@@ -120,10 +120,9 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
         .unwrap_or(DateTime::UNIX_EPOCH + chrono::TimeDelta::seconds(DEFAULT_NOW));
     let (model, declarations) = types::read(&top)?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    let mut specs = options::read(&model, &declarations, now)?;
+    let specs = options::read(&model, &declarations, now)?;
     let operations = operations::read(&model, &top)?;
-    maps::name_keys(&model, &operations, &mut specs);
-    Ok(Scenario {
+    let mut scenario = Scenario {
         name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
         title: top.read("title", Node::string)?.map(String::from),
         seed: top.read("seed", |node| node.whole(0, i64::MAX as u64))?.unwrap_or(1),
@@ -148,5 +147,7 @@ fn read(path: &Path, source: &SourceFile) -> Parsed<Scenario> {
         scheduler: top.read("scheduler", |node| rules::scheduler(&model, node))?,
         model,
         source: source.clone(),
-    })
+    };
+    maps::name_keys(&mut scenario);
+    Ok(scenario)
 }

@@ -71,7 +71,8 @@ fn operation<'a>(
 }
 
 fn favouring(model: &Model, node: &Node, action: &Action, parameters: &[Parameter]) -> Parsed<Favouring> {
-    let table = node.table()?.only(keys::PICK)?;
+    let table = node.table().map_err(|_| node.expected("a table, as in { by = \"created_at desc\" }"))?;
+    let table = table.only(keys::PICK)?;
     if parameters.iter().all(|parameter| parameter.source != ParameterSource::Data) {
         return Err(node.key_problem(
             "`pick` chooses the instances that parameters are drawn from, and this draws none",
@@ -86,7 +87,7 @@ fn favouring(model: &Model, node: &Node, action: &Action, parameters: &[Paramete
         }
     };
     let by = table.require("by", "\"created_at desc\"")?;
-    let order = queries::sort_keys(&mut Reader::new(model, site, None), by)?;
+    let order = queries::sort_keys(&mut Reader::new(model, site, None), &[], by)?;
     if order.iter().any(|key| matches!(key.expr.kind, ExprKind::Aggregate(..))) {
         return Err(by.expected("an order of single instances, such as \"created_at desc\""));
     }

@@ -1,8 +1,10 @@
 //! `[query.NAME]`.
 
+use sqlparser::ast;
+
 use super::expressions::{Reader, placed_entity};
 use super::node::{Node, Parsed, Table};
-use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, Path, Site, Type, parse_sort_keys};
+use crate::expr::{Anchor, Expr, ExprKind, ParameterTable, ParsedSortKey, Path, Site, Type, parse_sort_keys};
 use crate::model::{Item, Model, ScalarType};
 use crate::workload::{Column, Fetch, ListOf, Query, SortKey};
 
@@ -12,10 +14,6 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
     reader.crosses_references = true;
     query.filter = table.read("where", |node| reader.condition(node))?;
     let items = |key| table.get(key).map(Node::one_or_many).unwrap_or_default();
-    let keys = items("group_by")
-        .iter()
-        .map(|node| sortable(reader.value(node)?, node))
-        .collect::<Parsed<Vec<_>>>()?;
 
     let mut outputs = Vec::new();
     let select = if table.get("select").is_some() { items("select") } else { items("group_by") };
@@ -28,9 +26,9 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
         if node.string()?.trim() == "*" {
             return Err(node.problem("leave `select` out to get the whole entity"));
         }
-        let column = Column { label: node.string()?.into(), expr: reader.output(&node)? };
+        let column = reader.column(&node)?;
         if query.columns.iter().any(|other| other.label == column.label) {
-            return Err(node.problem("this is selected twice; keep one"));
+            return Err(node.problem("an earlier item has this name; keep one, or rename it with `as`"));
         }
         if column.expr.ty == Type::Interval {
             return Err(node.problem("an interval cannot be returned; select the two times"));
@@ -38,14 +36,18 @@ pub(super) fn read(model: &Model, table: &Table, parameters: &mut ParameterTable
         outputs.push((column.expr.clone(), node));
         query.columns.push(column);
     }
+    let selected = if table.get("select").is_some() { &query.columns[..] } else { &[] };
+    let keys = items("group_by")
+        .iter()
+        .map(|node| group_key(&mut reader, selected, node))
+        .collect::<Parsed<Vec<_>>>()?;
     for node in items("order_by") {
-        for key in sort_keys(&mut reader, &node)? {
+        for key in sort_keys(&mut reader, selected, &node)? {
             outputs.push((key.expr.clone(), node.clone()));
             query.order.push(key);
         }
     }
 
-    let is_aggregate = |expr: &Expr| matches!(expr.kind, ExprKind::Aggregate(..));
     if !keys.is_empty() || outputs.iter().any(|(expr, _)| is_aggregate(expr)) {
         if let Some((_, node)) = outputs.iter().find(|(expr, _)| !is_aggregate(expr) && !keys.contains(expr))
         {
@@ -99,21 +101,44 @@ fn fetch(node: &Node) -> Parsed<Fetch> {
     }
 }
 
-pub(super) fn sort_keys(reader: &mut Reader, node: &Node) -> Parsed<Vec<SortKey>> {
-    let parsed = match (parse_sort_keys(node.string()?), reader.output(node)) {
-        (_, Ok(expr)) => {
-            return Ok(vec![SortKey { expr: sortable(expr, node)?, descending: false, nulls_first: false }]);
+fn is_aggregate(expr: &Expr) -> bool {
+    matches!(expr.kind, ExprKind::Aggregate(..))
+}
+
+/// The item of `select` that a bare name or a position stands for.
+fn selected_by(columns: &[Column], key: &ast::Expr) -> Option<Expr> {
+    let column = match key {
+        ast::Expr::Identifier(name) => columns.iter().find(|column| column.label == name.value),
+        ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => {
+            columns.get(digits.parse::<usize>().ok()?.checked_sub(1)?)
         }
-        (parsed, _) => parsed.map_err(|error| node.inside(error))?,
+        _ => None,
+    };
+    column.map(|column| column.expr.clone())
+}
+
+/// As in SQL, a field goes before an item of `select` with the same name.
+fn group_key(reader: &mut Reader, selected: &[Column], node: &Node) -> Parsed<Expr> {
+    let tree = reader.parse(node.string()?).map_err(|error| node.inside(error))?;
+    let is_field = matches!(&tree, ast::Expr::Identifier(name) if reader.field_named(&name.value).is_some());
+    match selected_by(selected, &tree).filter(|_| !is_field) {
+        Some(expr) if is_aggregate(&expr) => Err(node.problem("groups cannot be made by an aggregate")),
+        Some(expr) => sortable(expr, node),
+        None => sortable(reader.value(node)?, node),
+    }
+}
+
+/// As in SQL, an item of `select` goes before a field with the same name.
+pub(super) fn sort_keys(reader: &mut Reader, selected: &[Column], node: &Node) -> Parsed<Vec<SortKey>> {
+    let parsed = match reader.field_named(node.string()?) {
+        Some(expr) => vec![ParsedSortKey { expr, descending: false, nulls_first: false }],
+        None => parse_sort_keys(node.string()?).map_err(|error| node.inside(error))?,
     };
     (parsed.into_iter())
-        .map(|key| {
-            let expr = reader.checker().output(&key.expr).map_err(|error| node.inside(error))?;
-            Ok(SortKey {
-                expr: sortable(expr, node)?,
-                descending: key.descending,
-                nulls_first: key.nulls_first,
-            })
+        .map(|ParsedSortKey { expr, descending, nulls_first }| {
+            let expr = selected_by(selected, &expr).map_or_else(|| reader.checker().output(&expr), Ok);
+            let expr = sortable(expr.map_err(|error| node.inside(error))?, node)?;
+            Ok(SortKey { expr, descending, nulls_first })
         })
         .collect()
 }

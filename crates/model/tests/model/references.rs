@@ -48,6 +48,30 @@ fn a_map_has_the_keys_that_operations_name() {
 }
 
 #[test]
+fn a_map_has_the_keys_that_rules_schedulers_and_conditions_name() {
+    let world = World::generated(
+        r#"
+        aggregates.A = 200
+        [entity.A]
+        m = { type = "map", keys = 6, count = 1, distinct = 100_000 }
+        due = { type = "timestamp", when = [{ if = "m['when'] is null", range = ["0d", "1d"] }] }
+        [unique.u]
+        entity = "A"
+        fields = ["m['unique']"]
+        where = "m['where'] is null"
+        [scheduler]
+        entity = "A"
+        pending = "m['pending'] is null"
+        due = "due"
+        set = { "m['pending']" = "'no'", "m['target']" = "m['value']" }
+        "#,
+    );
+    let maps = world.json(0);
+    let keys = maps.iter().flat_map(|a| a["m"].as_object().unwrap().keys()).sorted().dedup().collect_vec();
+    assert_eq!(keys, ["pending", "target", "unique", "value", "when", "where"]);
+}
+
+#[test]
 fn pick_favours_the_first_of_its_order_and_still_reaches_the_rest() {
     let world = World::generated(
         "aggregates.A = 20_000\nentity.A.id = 'int'\n\
@@ -69,7 +93,7 @@ fn pick_favours_the_first_of_its_order_and_still_reaches_the_rest() {
 #[test]
 fn mistakes_show_their_place_and_what_would_work() {
     let model = "aggregates = { T = 1, C = 1 }\nentity.C = { name = 'text', boss.ref = 'C', tags = 'text[]' }\nentity.N.text = 'text'\n\
-                 entity.T = { who.ref = 'C', custom = 'map', notes = 'N[]', subject = 'text' }\n";
+                 entity.T = { who.ref = 'C', custom = 'map', notes = 'N[]', subject = 'text', copied.ref = 'C[]' }\n";
     let mistakes = [
         "entity.X.n.ref = 'N'",
         "entity.X.c = { ref = 'C', type = 'uuid' }",
@@ -84,6 +108,12 @@ fn mistakes_show_their_place_and_what_would_work() {
         "query.q = { from = 'T', pick.by = 'subject' }",
         "write.w = { update = 'T', set.subject = 'who.name' }",
         "write.w = { delete = 'C', where = 'boss.name = :name' }",
+        "query.q = { from = 'T', where = 'has(copied, name = :name)' }",
+        "query.q = { from = 'T', where = ':id = any(copied)' }",
+        "query.q = { from = 'T', select = 'max(notes.text)' }",
+        "query.q = { from = 'T.custom' }",
+        "query.q = { from = 'T', where = 'id = :id', pick = 'subject' }",
+        "write.w = { update = 'T', set.custom = ':custom' }",
         "layout.plain = { base = 'plain', store = {} }",
         "layout.x = { base = 'tables', store = {} }",
         "layout.x = { base = 'plain', store.T.nots = 'jsonb' }",

@@ -42,8 +42,17 @@ impl Checker<'_> {
             }
             (AggregateFn::Min | AggregateFn::Max, ty) if comparable(ty, ty) => ty,
             (_, ty) => {
-                let message =
-                    format!("`{}` cannot take a value of type {}", function.name, ty.name(self.model));
+                let advice = match ty {
+                    Type::List(item) if !self.model.is_map(item) => {
+                        "; write length(list), or range over its items with from = \"Type.list\""
+                    }
+                    _ => "",
+                };
+                let message = format!(
+                    "`{}` cannot take a value of type {}{advice}",
+                    function.name,
+                    ty.name(self.model)
+                );
                 return Err(ExprError::at(node, message));
             }
         };
@@ -90,6 +99,7 @@ impl Checker<'_> {
                     None if aggregate_named(&name).is_some() => {
                         format!("`{name}` can only be a whole item of `select` or `order_by`")
                     }
+                    None if name == "any" => "to search a list, write has(list, it = x)".into(),
                     None => format!(
                         "unknown function `{name}`; {}",
                         suggest(

@@ -60,6 +60,12 @@ impl<'a> Checker<'a> {
 
     /// A value for a field of type `target`.
     pub fn stored(&mut self, node: &ast::Expr, target: Type) -> Checked {
+        if let Type::List(item) = target {
+            return Err(ExprError::new(match self.model.is_map(item) {
+                true => "a map cannot be set whole; set its keys, as in \"custom['plan']\" = \":plan\"",
+                false => "a list cannot be set; use `append` and `remove`",
+            }));
+        }
         let expr = self.check(node, Some(target))?;
         match (expr.ty, target) {
             (Type::Scalar(from), Type::Scalar(to)) if from == to || (from.is_text() && to.is_text()) => {
@@ -72,7 +78,6 @@ impl<'a> Checker<'a> {
             (_, Type::Object(_)) => {
                 Err(ExprError::new("an object can only be set to null; set its fields one by one"))
             }
-            (_, Type::List(_)) => Err(ExprError::new("a list cannot be set; use `append` and `remove`")),
             _ => Err(self.misfit(node, expr.ty, &format!("the field holds {}", target.name(self.model)))),
         }
     }

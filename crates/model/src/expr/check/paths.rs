@@ -15,7 +15,8 @@ impl Checker<'_> {
         let expr = self.site.path(self.model, &names)?;
         let why = match (&expr.kind, self.side) {
             (ExprKind::Across(_), Side::MayNotCross) => {
-                "a reference can be followed only in a query, or in the `where` of a write"
+                "a reference can be followed only in a query's `where`, `select`, `group_by` and `order_by`, \
+                 or in a write's `where`"
             }
             (ExprKind::Across(_), Side::Beyond) => {
                 "a path may cross one reference, and this `has` is across one already"
@@ -82,6 +83,10 @@ impl Checker<'_> {
                 let items = site.items(self.model, &path, item);
                 Ok((path, items))
             }
+            Expr { kind: ExprKind::Path(path), ty: Type::List(_) } => Err(ExprError::at(
+                node,
+                format!("`{path}` is a map, which is read and set one key at a time, as in {path}['a']"),
+            )),
             other => Err(self.misfit(node, other.ty, "a list is needed here")),
         }
     }
