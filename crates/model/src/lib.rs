@@ -21,7 +21,9 @@ mod uniqueness;
 mod value;
 mod workload;
 
-pub use data::{Batch, BrokenRules, Dataset, Pointer, Record, Records, Referents, Sizing, read_text};
+pub use data::{
+    Batch, BrokenRules, Dangling, Dataset, Pointer, Record, Records, Referents, Sizing, read_text,
+};
 pub use expr::{
     AggregateFn, Anchor, ArithmeticOp, CompareOp, Crossing, Expr, ExprKind, Path, TimeUnit, Type,
 };

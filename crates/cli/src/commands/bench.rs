@@ -17,7 +17,7 @@ use super::repeat::Repeat;
 use super::suggest::Search;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
-use crate::output::Folder;
+use crate::output::{Folder, note};
 use crate::session::{self, Request, Servers};
 use crate::{args, builtin, environment, mongodb};
 
@@ -42,6 +42,7 @@ pub fn run(args: args::Bench) -> Result {
     let named = !args.layouts.names.is_empty();
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
     let mut blank = blank_run(&scenario, &args, mongodb.as_ref());
+    blank.not_tested.extend(empty_joins(&trials[0].1)?);
     let (kept, finished) = Kept::pair();
     let outcome = session::run_on(
         &Request { server: &args.server, data_bytes, keep_schema: None },
@@ -171,6 +172,14 @@ fn not_tested(scenario: &Scenario, args: &args::Bench) -> Vec<String> {
         ),
     ];
     notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+}
+
+/// Exports that were sampled apart hardly meet, and a join that finds nothing is cheap in every layout.
+fn empty_joins(dataset: &Dataset) -> Result<Vec<String>> {
+    let mut dangling = dataset.dangling_references()?;
+    dangling.retain(|field| 10 * field.missing > field.total);
+    dangling.iter().for_each(|field| note(&format!("warning: {field}")));
+    Ok(dangling.iter().map(|field| format!("Joins that always find their row: {field}.")).collect())
 }
 
 /// Fails if there are any. With `private` data, their rows go to the terminal and not into the run.

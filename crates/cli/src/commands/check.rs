@@ -25,6 +25,7 @@ pub fn run(args: &args::Check) -> Result {
             broken.total
         ));
     }
+    dataset.dangling_references()?.iter().for_each(|dangling| note(&format!("warning: {dangling}")));
     let aggregates = model
         .aggregates
         .iter()

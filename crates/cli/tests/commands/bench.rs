@@ -6,6 +6,19 @@ use serde_json::{Value as Json, json};
 use crate::project::{Database, LAYOUTS, Outcome, Project, SHOP, untuned_cells};
 
 #[test]
+fn a_report_says_when_joins_find_nothing() {
+    let project = Project::new(
+        "aggregates = { Contact = 5, Ticket.file = 'tickets.jsonl' }\n\
+         entity = { Contact = { id = 'int', name = 'text' }, Ticket.requester.ref = 'Contact' }\n\
+         query.names = { from = 'Ticket', select = 'requester.name' }",
+    );
+    project.write("tickets.jsonl", r#"{"requester":5} {"requester":6} {"requester":7}"#);
+    project.command_on(&Database::new(), "bench shop.toml --quick --untuned --layout plain").succeeds();
+    let report = project.read("reports/shop/report.md");
+    assert!(report.contains("2 of the 3 ids in Ticket.requester name no Contact"), "{report}");
+}
+
+#[test]
 fn a_run_writes_its_files_and_leaves_the_server_as_it_was() {
     let (project, database) = (Project::new(SHOP), Database::new());
     let summary = project.command_on(&database, "bench shop.toml --quick").succeeds();

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 pub use self::broken_rules::BrokenRules;
 pub(crate) use self::file::DataFile;
 pub use self::records::{Pointer, Record, Records};
-pub use self::referents::Referents;
+pub use self::referents::{Dangling, Referents};
 use self::survey::Survey;
 pub use self::text::read_text;
 use crate::eval::Scope;
@@ -103,7 +103,10 @@ impl Dataset {
         if let Some((_, fault)) = survey.repeats()?.into_iter().next() {
             return Err(fault);
         }
-        let counts = scaled(&written, sizing);
+        let mut counts = scaled(&written, sizing);
+        for aggregate in scenario.needed_whole() {
+            counts[aggregate] = counts[aggregate].max(written[aggregate]);
+        }
         for ((supply, count), available) in scenario.supplies.iter().zip(&counts).zip(&written) {
             if let Supply::File { span, .. } = supply
                 && count > available

@@ -1,11 +1,14 @@
 //! What operations read on the far side of references. Only those fields are held.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 
 use super::{Batch, Dataset};
+use crate::eval::for_each_object;
 use crate::expr::{Expr, ExprKind};
 use crate::model::TypeId;
 use crate::problem::InputError;
+use crate::scenario::{Scenario, Supply};
 use crate::value::Value;
 use crate::workload::Operation;
 
@@ -22,12 +25,31 @@ impl Referents {
     }
 }
 
+/// A field of references, some of which name no aggregate.
+pub struct Dangling {
+    field: String,
+    target: String,
+    pub missing: u64,
+    pub total: u64,
+}
+
+impl fmt::Display for Dangling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Dangling { field, target, missing, total } = self;
+        write!(
+            f,
+            "{missing} of the {total} ids in {field} name no {target}, so every field across them is null"
+        )
+    }
+}
+
 impl Dataset {
     /// The first call scans the data, so it must not come from inside a scan.
     pub fn referents(&self) -> &Referents {
         self.referents.get_or_init(|| {
             Referents(
-                self.fields_read_across()
+                self.scenario
+                    .fields_read_across()
                     .into_iter()
                     .map(|(ty, fields)| (ty, self.gather(ty, &fields)))
                     .collect(),
@@ -35,21 +57,49 @@ impl Dataset {
         })
     }
 
-    fn fields_read_across(&self) -> BTreeMap<TypeId, BTreeSet<usize>> {
-        let mut read: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        let mut pending: Vec<&Expr> =
-            self.scenario.operations.iter().flat_map(Operation::expressions).collect();
-        while let Some(expr) = pending.pop() {
-            pending.extend(expr.children());
-            if let ExprKind::Across(crossing) = &expr.kind {
-                let paths = crossing.inner.paths();
-                let fields = paths
-                    .iter()
-                    .filter_map(|path| self.model()[crossing.target].field_index(path.steps.first()?));
-                read.entry(crossing.target).or_default().extend(fields);
+    /// Of the references to aggregates that operations read across, the fields where some name none.
+    pub fn dangling_references(&self) -> Result<Vec<Dangling>, InputError> {
+        let (model, Referents(referents)) = (self.model(), self.referents());
+        let outcomes = |batch: Batch| {
+            let mut found = Vec::new();
+            for value in &batch.values {
+                for_each_object(model, model.aggregates[batch.aggregate], value, &mut |ty, object| {
+                    for (index, (field, value)) in model[ty].fields.iter().zip(object.parts()).enumerate() {
+                        let Some((target, known)) =
+                            field.refers_to.and_then(|to| referents.get_key_value(&to))
+                        else {
+                            continue;
+                        };
+                        if !field.list && !value.is_null() {
+                            found.push(((ty, index, *target), !known.contains_key(value)));
+                        }
+                    }
+                });
             }
+            found
+        };
+        // A generated reference names an aggregate if there is any.
+        let may_dangle = |aggregate: &usize| {
+            !referents.is_empty()
+                && (self.is_from_file(*aggregate) || referents.values().any(HashMap::is_empty))
+        };
+        let mut tallies: BTreeMap<_, (u64, u64)> = BTreeMap::new();
+        for aggregate in (0..self.counts.len()).filter(may_dangle) {
+            self.scan(aggregate, outcomes, |found| {
+                for (field, dangles) in found {
+                    let (missing, total) = tallies.entry(field).or_default();
+                    (*missing, *total) = (*missing + u64::from(dangles), *total + 1);
+                }
+                Ok::<_, InputError>(())
+            })?;
         }
-        read
+        let dangling = tallies.into_iter().map(|((ty, field, target), (missing, total))| Dangling {
+            field: format!("{}.{}", model[ty].name, model[ty].fields[field].name),
+            target: model[target].name.clone(),
+            missing,
+            total,
+        });
+        Ok(dangling.filter(|dangling| dangling.missing > 0).collect())
     }
 
     fn gather(&self, ty: TypeId, fields: &BTreeSet<usize>) -> HashMap<Value, Value> {
@@ -69,5 +119,42 @@ impl Dataset {
             let _ = self.scan(aggregate, |batch: Batch| batch.values.iter().map(pruned).collect(), &mut keep);
         }
         by_id
+    }
+}
+
+impl Scenario {
+    /// The aggregate types that are read across a reference in another type's data file. Such a reference
+    /// can name any of them, so a smaller run needs them all.
+    pub(super) fn needed_whole(&self) -> impl Iterator<Item = usize> {
+        let model = &self.model;
+        let is_referred_from_a_file = move |target: &TypeId| {
+            let refers = |ty: &TypeId| {
+                model[*ty].fields.iter().any(|field| field.refers_to == Some(*target) && !field.list)
+            };
+            let places = (0..model.types.len()).map(TypeId).filter(refers).flat_map(|ty| model.places_of(ty));
+            (places.map(|place| model[model.root_of(place)].ty).filter(|root| root != target))
+                .filter_map(|root| model.aggregate_index(root))
+                .any(|aggregate| matches!(self.supplies[aggregate], Supply::File { .. }))
+        };
+        self.fields_read_across()
+            .into_keys()
+            .filter(is_referred_from_a_file)
+            .filter_map(|ty| model.aggregate_index(ty))
+    }
+
+    fn fields_read_across(&self) -> BTreeMap<TypeId, BTreeSet<usize>> {
+        let mut read: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        let mut pending: Vec<&Expr> = self.operations.iter().flat_map(Operation::expressions).collect();
+        while let Some(expr) = pending.pop() {
+            pending.extend(expr.children());
+            if let ExprKind::Across(crossing) = &expr.kind {
+                let paths = crossing.inner.paths();
+                let fields = paths
+                    .iter()
+                    .filter_map(|path| self.model[crossing.target].field_index(path.steps.first()?));
+                read.entry(crossing.target).or_default().extend(fields);
+            }
+        }
+        read
     }
 }

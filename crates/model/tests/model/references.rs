@@ -35,6 +35,36 @@ fn references_point_into_a_data_file_also_where_it_has_no_id() {
     );
 }
 
+const FILED_TICKETS: &str = "aggregates = { Contact = 100, Ticket.file = 'data.jsonl' }\n\
+    entity.Contact = { id = 'int', name = 'text' }\nentity.Ticket.requester = { ref = 'Contact', optional = true }\n";
+const NAMES: &str = "query.q = { from = 'Ticket', select = 'requester.name' }";
+
+fn dangling(world: &World) -> Vec<String> {
+    world.dataset.dangling_references().unwrap().iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn a_smaller_run_keeps_all_that_a_data_file_is_joined_to() {
+    let data = (1..=100).rev().map(|id| format!("{{\"requester\":{id}}}\n")).join("");
+    let open =
+        |query: &str| World::open(&format!("{FILED_TICKETS}{query}"), &data, Sizing::Total(20)).unwrap();
+    assert_eq!(open("").dataset.counts, [10, 10]);
+    let joined = open(NAMES);
+    assert_eq!(joined.dataset.counts, [100, 10]);
+    assert_eq!(dangling(&joined), [""; 0]);
+}
+
+#[test]
+fn references_that_name_nothing_are_counted() {
+    let world = World::new(&format!("{FILED_TICKETS}{NAMES}"), r#"{"requester":100} {"requester":101} {}"#);
+    let expected = |counts| {
+        [format!("{counts} ids in Ticket.requester name no Contact, so every field across them is null")]
+    };
+    assert_eq!(dangling(&world), expected("1 of the 2"));
+    let no_contacts = "aggregates = { Contact = 0, Ticket = 3 }\nentity = { Contact.name = 'text', Ticket.requester.ref = 'Contact' }";
+    assert_eq!(dangling(&World::generated(&format!("{no_contacts}\n{NAMES}"))), expected("3 of the 3"));
+}
+
 #[test]
 fn a_map_has_the_keys_that_operations_name() {
     let world = World::generated(
