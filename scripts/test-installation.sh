@@ -5,7 +5,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 target=${CARGO_TARGET_DIR:-$PWD/target}
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+# Cargo takes a build of our crates from another checkout for this one's, so none may carry over either way.
+forget_our_crates() { rm -rf "$target"/debug/.fingerprint/persistbench-*; }
+forget_our_crates
+trap 'rm -rf "$work"; forget_our_crates' EXIT
 install=(cargo install --locked --debug --target-dir "$target")
 fixtures=$(basename -s .toml fixtures/*.toml)
 
