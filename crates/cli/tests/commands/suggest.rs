@@ -23,7 +23,7 @@ fn every_command_with_a_layout_takes_a_hybrid() {
 fn a_suggestion_is_measured_in_the_run_and_can_be_pasted() {
     let (project, database) = (Project::new(SHOP), Database::new());
     // The one move spares each search megabytes of documents, which no noise can hide.
-    let scenario = "aggregates.Page = 40\nentity.Page = { title = 'text', body = { type = 'text', length = 300_000 } }\n\
+    let scenario = "aggregates.Page = 40\nentity.Page = { title = 'text', body = { type = 'text', length = 300_000 }, tags = 'text[]' }\n\
                     query.find = { from = 'Page', where = 'title = :title', select = 'id' }\n";
     project.write("page.toml", scenario);
     let printed = project
@@ -32,6 +32,8 @@ fn a_suggestion_is_measured_in_the_run_and_can_be_pasted() {
     let run = project.json("reports/page/run.json");
     let (suggestion, block) = (&run["suggestion"], run["suggestion"]["found"]["toml"].as_str().unwrap());
     assert_eq!((suggestion["start"].as_str(), suggestion["untried"].as_u64()), (Some("document"), Some(0)));
+    // Once the search reads no document, a move of the tags could win only by noise.
+    assert_eq!(suggestion["moves"].as_array().unwrap().len(), 1, "{suggestion}");
     assert!(printed.contains(block) && project.read("reports/page/report.md").contains(block), "{printed}");
     let layouts =
         run["results"].as_array().unwrap().iter().map(|cell| cell["layout"].as_str().unwrap()).collect_vec();

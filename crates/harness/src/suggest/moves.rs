@@ -30,22 +30,30 @@ pub(super) fn promising(
         };
         (0..model[ty].fields.len()).flat_map(to)
     });
-    let rated = moves
-        .filter_map(|moved| Some((moved, promise(model, moved, storage(moved.ty, moved.field), loads)?)));
+    let rated = moves.filter_map(|moved| Some((moved, promise(model, moved, &storage, loads)?)));
     rated.sorted_by(|a, b| b.1.total_cmp(&a.1)).map(|(moved, _)| moved).collect()
 }
 
 /// Roughly the time at stake. `None` where the move cannot help.
-fn promise(model: &Model, moved: Override, from: Option<Storage>, loads: &[Load]) -> Option<f64> {
+fn promise(
+    model: &Model,
+    moved: Override,
+    storage: impl Fn(TypeId, usize) -> Option<Storage>,
+    loads: &[Load],
+) -> Option<f64> {
+    let from = storage(moved.ty, moved.field);
     let (key, field) = ((moved.ty, moved.field), &model[moved.ty].fields[moved.field]);
     let time = |test: &dyn Fn(&Reach) -> bool| {
         loads.iter().filter(|load| test(&load.reach)).map(|load| load.us_per_s).sum::<f64>()
     };
     let inside = time(&|reach| reach.inside.contains(&key));
     let whole = time(&|reach| reach.whole.contains(&key) && !reach.inside.contains(&key));
-    let beside = time(&|reach| {
+    let passes_by = |reach: &Reach| {
         reach.aggregates.contains(&moved.ty) && !reach.whole.contains(&key) && !reach.inside.contains(&key)
-    });
+    };
+    let opens_document = |reach: &Reach| {
+        reach.inside.union(&reach.whole).any(|&(ty, field)| ty == moved.ty && storage(ty, field).is_none())
+    };
     let lists = (usize::from(field.list) + lists_in(model, field.item)) as f64;
     // Below every move that points the expected way, and still in order among themselves.
     let long_shot = |time: f64| time * 1e-6;
@@ -55,14 +63,16 @@ fn promise(model: &Model, moved: Override, from: Option<Storage>, loads: &[Load]
         Storage::Array if in_jsonb => inside,
         Storage::Array => whole + inside / 2.0,
         // Out of the document, so that operations on the rest need not read or rewrite it.
-        Storage::Jsonb if from.is_none() => beside * lists.min(1.0) / 2.0,
+        Storage::Jsonb if from.is_none() => {
+            time(&|reach| passes_by(reach) && opens_document(reach)) * lists.min(1.0) / 2.0
+        }
         Storage::Jsonb if from == Some(Storage::Columns) && lists == 0.0 => return None,
         Storage::Jsonb if inside > whole => long_shot(whole),
         Storage::Jsonb => (whole - inside / 2.0) * lists.max(1.0),
         Storage::Table if field.list => inside,
         Storage::Columns if in_jsonb => inside / 2.0,
         Storage::Columns => whole / 2.0 + inside / 2.0,
-        Storage::Table => long_shot(if in_jsonb { inside } else { beside }),
+        Storage::Table => long_shot(if in_jsonb { inside } else { time(&passes_by) }),
     };
     (at_stake > 0.0).then_some(at_stake)
 }
