@@ -45,8 +45,8 @@ pub(crate) struct Idea {
 
 #[derive(Clone, Copy, Default)]
 struct Design {
-    /// Only the first key, which other operations are the likeliest to share.
-    single: bool,
+    /// Leaves out the fixed tests beside an equality with a parameter, so that other operations can share it.
+    lean: bool,
     /// Leaves the order to a sort, so that a range can narrow the scan.
     unsorted: bool,
     partial: bool,
@@ -100,7 +100,9 @@ fn propose(alternative: &Filter, needs: &Needs, design: Design) -> Option<Propos
     if keyed.is_empty() && sort.keys().all(|path| path == "_id") {
         keyed = restricting.clone();
     }
-    keyed.truncate(if design.single { 1 } else { keyed.len() });
+    if design.lean && keyed.iter().any(|(_, test)| test.operator == "$eq" && !test.fixed) {
+        keyed.retain(|(_, test)| !test.fixed);
+    }
     // One index cannot hold two lists, unless one is inside the other.
     let mut deepest: Vec<String> = vec![];
     keyed.retain(|(lists, _)| {
@@ -150,7 +152,7 @@ pub(crate) fn ideas(schema: &Schema, operation: &Operation) -> Result<Vec<Idea>>
     };
     let plain = Design::default();
     let designs = [
-        Design { single: true, unsorted: true, ..plain },
+        Design { lean: true, ..plain },
         plain,
         Design { unsorted: true, ..plain },
         Design { partial: true, ..plain },

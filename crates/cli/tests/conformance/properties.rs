@@ -34,6 +34,11 @@ async fn layouts_agree_with_the_evaluator_on_awkward_data_files() {
 
 #[tokio::test]
 async fn every_candidate_of_the_tuner_agrees_with_the_evaluator() {
+    check_candidates(conform_tuned).await;
+}
+
+/// `conform_tuned` takes a scenario, its data and what to say on failure, and counts the candidates.
+pub async fn check_candidates(conform_tuned: impl AsyncFn(&str, &str, &str) -> usize) {
     let mut candidates = 0;
     for seed in seeds("0..8") {
         let (scenario, data) = random::scenario(seed);

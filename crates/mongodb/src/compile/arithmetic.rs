@@ -12,6 +12,16 @@ use crate::decimal;
 const INT_DIGITS: u32 = 19;
 const DATE: Type = Type::Scalar(ScalarType::Date);
 
+/// Gives `compute` a name for a value that it reads more than once.
+fn named(micros: Bson, compute: impl FnOnce(&Bson) -> Bson) -> Bson {
+    match micros {
+        Bson::Document(_) => {
+            bson!({ "$let": { "vars": { "time": micros }, "in": compute(&"$$time".into()) } })
+        }
+        _ => compute(&micros),
+    }
+}
+
 /// How far past a multiple of `unit` it is. `$mod` keeps the sign of a time before 1970.
 fn past(micros: &Bson, unit: i64) -> Bson {
     bson!({ "$mod": [{ "$add": [{ "$mod": [micros, unit] }, unit] }, unit] })
@@ -33,8 +43,8 @@ fn as_date(micros: &Bson, change: impl FnOnce(Bson) -> Bson) -> Bson {
     bson!({ "$multiply": [{ "$toLong": change(date) }, 1000_i64] })
 }
 
-pub(super) fn truncated(unit: TimeUnit, micros: &Bson) -> Bson {
-    match unit {
+pub(super) fn truncated(unit: TimeUnit, micros: Bson) -> Bson {
+    named(micros, |micros| match unit {
         TimeUnit::Second => rounded_down(micros, SECOND),
         TimeUnit::Minute => rounded_down(micros, MINUTE),
         TimeUnit::Hour => rounded_down(micros, HOUR),
@@ -44,7 +54,7 @@ pub(super) fn truncated(unit: TimeUnit, micros: &Bson) -> Bson {
             bson!({ "$subtract": [micros, past(&bson!({ "$add": [micros, 3 * DAY] }), 7 * DAY)] })
         }
         _ => as_date(micros, |date| bson!({ "$dateTrunc": { "date": date, "unit": unit.name() } })),
-    }
+    })
 }
 
 impl Compiler<'_> {
@@ -129,15 +139,11 @@ impl Compiler<'_> {
             ),
             None => return unsupported("a number of months that is read from the data has no translation"),
         };
-        let (months, micros, start): (Bson, Bson, _) = (months, micros, Bson::from("$$start"));
-        let moved = as_date(
-            &start,
-            |date| bson!({ "$dateAdd": { "startDate": date, "unit": "month", "amount": months } }),
-        );
-        Ok(bson!({ "$let": {
-            "vars": { "start": self.value(time, site)? },
-            "in": { "$add": [moved, past(&start, 1000), micros] },
-        } }))
+        let (months, micros): (Bson, Bson) = (months, micros);
+        Ok(named(self.value(time, site)?, |start| {
+            let add = |date| bson!({ "$dateAdd": { "startDate": date, "unit": "month", "amount": months } });
+            bson!({ "$add": [as_date(start, add), past(start, 1000), micros] })
+        }))
     }
 
     pub(super) fn convert(&self, inner: &Expr, to: Type, site: &Site) -> Result<Bson> {
@@ -145,7 +151,7 @@ impl Compiler<'_> {
         Ok(match to.scalar() {
             Some(ScalarType::Decimal) => bson!({ "$toDecimal": value }),
             Some(ScalarType::Float) => bson!({ "$toDouble": value }),
-            Some(ScalarType::Date) => rounded_down(&value, DAY),
+            Some(ScalarType::Date) => truncated(TimeUnit::Day, value),
             _ => value,
         })
     }

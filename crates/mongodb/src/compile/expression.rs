@@ -13,6 +13,8 @@ use super::{Compiler, Constant, Site, Spot, too_many_digits, unsupported};
 use crate::codec::OVERLONG;
 use crate::schema::Casing;
 
+/// A condition that is used as a value is spelled several times, so nesting those multiplies.
+const MOST_VALUES: usize = 100_000;
 const FLOAT: Type = Type::Scalar(ScalarType::Float);
 
 pub(super) fn operator(op: CompareOp, wanted: bool) -> &'static str {
@@ -133,6 +135,9 @@ impl Compiler<'_> {
     }
 
     pub(super) fn value(&self, expr: &Expr, site: &Site) -> Result<Bson> {
+        if self.values.replace(self.values.get() + 1) > MOST_VALUES {
+            return unsupported("its expressions grow too large once every null is allowed for");
+        }
         if let Some(constant) = self.constant(expr)? {
             return constant.bson().map(literal);
         }
@@ -151,7 +156,7 @@ impl Compiler<'_> {
                 bson!({ "$toLong": size })
             }
             ExprKind::Lower(text) => self.lower(text, site)?,
-            ExprKind::Truncate(unit, time) => truncated(*unit, &self.value(time, site)?),
+            ExprKind::Truncate(unit, time) => truncated(*unit, self.value(time, site)?),
             ExprKind::Across(crossing) => self.across(crossing, site, |inner, far| self.value(inner, far))?,
             // The stage that unwinds the items fills it in.
             ExprKind::Position => Bson::Null,
@@ -171,7 +176,9 @@ impl Compiler<'_> {
                     bson!({ "$cond": [is_true, true, { "$cond": [self.is(expr, false, site)?, false, null] }] })
                 }
             },
-            _ => return unsupported(format!("{} has no translation", expr.spelled(self.parameters))),
+            ExprKind::Literal(_) | ExprKind::Parameter(_) | ExprKind::Now | ExprKind::Aggregate(..) => {
+                unreachable!("constants are folded, and a total is a whole column")
+            }
         })
     }
 

@@ -20,7 +20,7 @@ mod site;
 mod uniqueness;
 mod write;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -76,6 +76,8 @@ pub(crate) struct Compiler<'a> {
     paths: RefCell<BTreeSet<String>>,
     /// What the expressions of the current pipeline read across references.
     lookups: RefCell<Vec<Lookup>>,
+    /// How many expressions have been spelled.
+    values: Cell<usize>,
 }
 
 /// An expression that is the same for every instance.
@@ -138,6 +140,7 @@ impl<'a> Compiler<'a> {
             arguments,
             paths: RefCell::default(),
             lookups: RefCell::default(),
+            values: Cell::new(0),
         }
     }
 

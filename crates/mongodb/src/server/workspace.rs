@@ -14,8 +14,9 @@ use tokio::sync::{RwLock, RwLockReadGuard};
 const OLDEST_MAJOR: i32 = 6;
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 const TIME_LIMIT_EXCEEDED: i32 = 50;
-/// The server's codes for a document, a value or a group that outgrew a fixed limit.
-const TOO_LARGE: [i32; 5] = [146, 292, 10334, 17419, 4568];
+/// The server's codes for something that outgrew a fixed limit: nesting, memory, a document, an updated
+/// one, the keys of a sort, a regular expression and its search.
+const TOO_LARGE: [i32; 9] = [15, 146, 292, 4568, 10334, 17419, 13103, 51091, 51156];
 
 pub enum Address {
     /// That of a throwaway server.
@@ -128,9 +129,9 @@ impl Workspace {
     pub(super) fn refusal(&self, code: i32, message: &str) -> StoreError {
         match code {
             TIME_LIMIT_EXCEEDED => StoreError::TimedOut(self.time_limit),
-            _ if TOO_LARGE.contains(&code) => StoreError::Unsupported(format!(
-                "it outgrew one of MongoDB's fixed limits on size (error {code})"
-            )),
+            _ if TOO_LARGE.contains(&code) => {
+                StoreError::Unsupported(format!("it outgrew one of MongoDB's fixed limits (error {code})"))
+            }
             _ => StoreError::Failed(format!("MongoDB said: {message} (error {code})")),
         }
     }

@@ -16,7 +16,7 @@ use crate::compile::Spelling;
 use crate::layout::Remedy;
 use crate::operation::{Compiled, is_sifted};
 use crate::sql::quoted;
-use crate::tuning::{Adviser, Features, Idea, Kind, Structure, predicates, search_of, storage_ideas};
+use crate::tuning::{Adviser, Features, Idea, Kind, Structure, predicates, storage_ideas};
 
 /// An index built over updated rows is hidden from the planner until every older transaction has ended.
 const HIDDEN_INDEX: &str = "
@@ -164,7 +164,8 @@ impl Tunable for Scratch<'_> {
             features: &self.features,
             operations: &scenario.operations,
         };
-        search_of(operation)
+        operation
+            .search()
             .iter()
             .flat_map(|query| adviser.ideas(query))
             .map(|idea| self.offer(idea))

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use persistbench_model::{CompareOp, Expr, ExprKind, Operation, Path, Query, Type, Value};
 use persistbench_store::Predicate;
 
-use super::{Features, search_of};
+use super::Features;
 use crate::compile::{Branch, Check, NodeId, in_subjects_type};
 
 /// An `or` that would make more stays whole.
@@ -149,7 +149,7 @@ impl Scopes {
 
 /// The conditions that an operation joins with `and`, and then its order.
 pub(crate) fn predicates(operation: &Operation, features: &Features) -> Vec<Predicate> {
-    let Some(query) = search_of(operation) else { return vec![] };
+    let Some(query) = operation.search() else { return vec![] };
     let atoms = alternatives(&query).concat();
     let conjuncts = query.filter.iter().flat_map(Expr::conjuncts).enumerate();
     let conditions = conjuncts.map(|(origin, condition)| {
@@ -166,14 +166,5 @@ pub(crate) fn predicates(operation: &Operation, features: &Features) -> Vec<Pred
             obstacle: obstacles.min().flatten().map(String::from),
         }
     });
-    let keys = query
-        .order
-        .iter()
-        .map(|key| key.expr.spelled(&operation.parameters) + if key.descending { " desc" } else { "" })
-        .join(", ");
-    let order = (!keys.is_empty()).then(|| Predicate {
-        text: format!("order by {keys}"),
-        obstacle: query.group_by.is_some().then(|| "groups are sorted after they are made".into()),
-    });
-    conditions.chain(order).collect()
+    conditions.chain(Predicate::order(&query, &operation.parameters)).collect()
 }

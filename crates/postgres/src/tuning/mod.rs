@@ -52,17 +52,6 @@ pub(crate) struct Adviser<'a> {
     pub operations: &'a [Operation],
 }
 
-/// The instances that an operation looks for, as a query; nothing for an insert.
-pub(crate) fn search_of(operation: &Operation) -> Option<Query> {
-    let (entity, filter) = operation.selection()?;
-    Some(
-        operation
-            .as_query()
-            .cloned()
-            .unwrap_or_else(|| Query { columns: vec![], ..Query::whole(entity, filter.cloned()) }),
-    )
-}
-
 /// For a query over the items of a list, one for the entities that hold a match.
 fn of_holders(query: Query) -> Query {
     let Some(list) = query.list else { return query };

@@ -8,7 +8,7 @@ use sea_query::PostgresQueryBuilder;
 use super::atoms::{Atom, Step, words};
 use super::structure::{Index, Kind, Structure, create_function, name_for};
 use super::summary::scopes;
-use super::{Adviser, Idea, of_holders, search_of};
+use super::{Adviser, Idea, of_holders};
 use crate::compile::{Check, Prefilter, Test};
 use crate::mapping::{Names, TableId, snake_case};
 use crate::sql::{self, SqlType, quoted};
@@ -107,8 +107,12 @@ impl Adviser<'_> {
     /// Every field that any operation tests on these rows, so that all of them share the table.
     fn tested_fields(&self, entity: model::TypeId, table: TableId, scope: &[Step]) -> Vec<Field> {
         let mut fields = Vec::new();
-        for query in
-            self.operations.iter().filter_map(search_of).map(of_holders).filter(|query| query.from == entity)
+        for query in self
+            .operations
+            .iter()
+            .filter_map(|operation| operation.search())
+            .map(of_holders)
+            .filter(|query| query.from == entity)
         {
             for split in
                 self.split_atoms(&query).iter().filter(|(of, _)| *of == table).flat_map(|(_, splits)| splits)

@@ -86,12 +86,18 @@ fn method(judged: &Judged) -> Vec<String> {
     let writes = judged.main.operations().any(|operation| operation.kind == OperationKind::Write);
     let restored = "The aggregates it touched were read back, compared and restored between rounds.";
     if postgres || !mongodb {
-        let counters = "**Plans and counters.** Plans come from `EXPLAIN EXECUTE` of the timed statement. Buffers and WAL \
-                        come from the server's counters around separate real executions.";
-        facts.insert(facts.len() - 1, counters.into());
+        let [plans, of_writes] = match mongodb {
+            true => ["PostgreSQL's plans and counters", "PostgreSQL's writes"],
+            false => ["Plans and counters", "Writes"],
+        };
+        let counters = format!(
+            "**{plans}.** Plans come from `EXPLAIN EXECUTE` of the timed statement. Buffers and WAL \
+                        come from the server's counters around separate real executions."
+        );
+        facts.insert(facts.len() - 1, counters);
         facts.extend(writes.then(|| {
             format!(
-                "**Writes.** Each is one {}. {restored} WAL a day leaves out full-page images, which each checkpoint adds.",
+                "**{of_writes}.** Each is one {}. {restored} WAL a day leaves out full-page images, which each checkpoint adds.",
                 transaction(run)
             )
         }));
@@ -162,11 +168,15 @@ fn environment(judged: &Judged) -> Vec<String> {
         .min_by(|a, b| a.2.total_cmp(&b.2));
     facts.extend(coldest.map(|(scored, score, share)| {
         let size = bytes(server.cache_bytes as f64);
+        let whose = if run.environment.mongodb.is_some() { "PostgreSQL's" } else { "The server's" };
         if share >= WELL_CACHED {
-            format!("The server's cache of {size} served {} of the buffers in the cell where it did worst.", percent(share))
+            format!(
+                "{whose} cache of {size} served {} of the buffers in the cell where it did worst.",
+                percent(share)
+            )
         } else {
             format!(
-                "The server's cache of {size} served **only {}** of the buffers for {} on {}, so timings include \
+                "{whose} cache of {size} served **only {}** of the buffers for {} on {}, so timings include \
                  reads from outside it. Enlarge the cache or use less data to leave those out.",
                 percent(share),
                 code(&scored.operation.name),

@@ -173,3 +173,27 @@ async fn an_aggregate_that_no_document_can_hold_leaves_every_cell_unsupported() 
                     entity.Item = { pages = { type = 'text[]', count = 20, length = 900_000 } }";
     assert_eq!(conform(&Fixture::new(scenario, ""), scenario).await.len(), 1);
 }
+
+/// `conform` panics on any other error.
+#[tokio::test]
+async fn an_operation_past_a_fixed_limit_is_unsupported() {
+    let nested =
+        |wrap: &str, depth| (0..depth).fold("flag".to_string(), |inner, _| wrap.replace("{}", &inner));
+    let keys = (1..40).map(|step| format!("id + {step}")).join(", ");
+    let levels = (0..16)
+        .map(|level| format!("[entity.L{level}]\ninner = {{ type = 'L{}[]', count = 1 }}\n", level + 1));
+    let scenario = format!(
+        "aggregates = {{ L0 = 2 }}\n{}[entity.L16]\nid = 'int'\ntext = 'text'\nflag = {{ type = 'bool', null = 0.5 }}\n\
+         [query.deep]\nfrom = 'L16'\nwhere = 'flag'\n\
+         [query.keys]\nfrom = 'L16'\norder_by = '{keys}'\n\
+         [query.doubling]\nfrom = 'L16'\nwhere = '{}'\n\
+         [query.pattern]\nfrom = 'L16'\nwhere = \"text ilike '{}'\"\n\
+         [write.deeper]\nupdate = 'L16'\nwhere = '{}'\nset = {{ flag = 'true' }}\n",
+        levels.format(""),
+        nested("({}) = flag", 15),
+        "word".repeat(9000),
+        nested("flag or (flag and ({}))", 9),
+    );
+    let unsupported = conform(&Fixture::new(&scenario, ""), "").await;
+    assert_eq!(unsupported.len(), 3, "{unsupported:?}");
+}

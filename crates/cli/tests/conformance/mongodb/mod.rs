@@ -12,7 +12,7 @@ use persistbench_mongodb::{Address, Database, Form, MongoHost, Workspace};
 use persistbench_store::{DEFAULT_TIME_LIMIT, Host};
 
 use crate::candidates::conform_candidates;
-use crate::properties::seeds;
+use crate::properties::{check_candidates, seeds};
 use crate::support::{Fixture, MONGOD};
 use crate::{check, random, survey};
 
@@ -82,13 +82,7 @@ async fn it_agrees_with_the_evaluator_on_awkward_data_files() {
 
 #[tokio::test]
 async fn every_candidate_of_the_tuner_agrees_with_the_evaluator() {
-    let mut candidates = 0;
-    for seed in seeds("0..8") {
-        let (scenario, data) = random::scenario(seed);
-        let model = scenario.split("\n[query").next().unwrap();
-        candidates += conform_tuned(&scenario, &data, &format!("seed {seed}\n{model}")).await;
-    }
-    assert!(candidates > 50, "only {candidates} candidates");
+    check_candidates(conform_tuned).await;
 }
 
 #[tokio::test]
