@@ -84,6 +84,15 @@ fn rank(test: &Test) -> Option<u8> {
 
 const RANGE: u8 = 3;
 
+/// MongoDB refuses a second index whose condition means the same as another's.
+fn in_one_spelling(test: Test) -> Test {
+    let Bson::Array(values) = &test.operand else { return test };
+    match values.iter().cloned().sorted_by_key(Bson::to_string).dedup().exactly_one() {
+        Ok(operand) => Test { operator: "$eq", operand, ..test },
+        Err(values) => Test { operand: Bson::Array(values.collect()), ..test },
+    }
+}
+
 fn is_by_id(alternative: &Filter) -> bool {
     alternative
         .tests()
@@ -121,7 +130,9 @@ fn propose(alternative: &Filter, needs: &Needs, design: Design) -> Option<Propos
         .unique_by(|(path, _)| path.clone())
         .collect();
     let origins = keyed.iter().chain(&restricting).filter_map(|(_, test)| test.origin);
-    let conditions = restricting.iter().map(|(_, test)| Filter::Test(test.clone())).collect_vec();
+    let conditions = restricting.iter().map(|(_, test)| Filter::Test(in_one_spelling(test.clone())));
+    let spelled = |condition: &Filter| condition.document().to_string();
+    let conditions = conditions.sorted_by_key(spelled).unique_by(spelled).collect_vec();
     (keys.keys().any(|path| path != "_id") && keys.len() <= 32).then(|| Proposal {
         keys,
         partial: (!conditions.is_empty()).then(|| Filter::All(conditions).document()),

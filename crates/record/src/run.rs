@@ -98,6 +98,9 @@ pub struct ServerInfo {
     pub version: String,
     /// Such as "a throwaway cluster from installed binaries, over a Unix socket".
     pub origin: String,
+    /// Whether it says that it was built with checks that slow it down.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub debug_build: bool,
     /// The size of the server's own cache.
     pub cache_bytes: u64,
     /// As the measuring connection saw them.

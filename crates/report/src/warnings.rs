@@ -59,5 +59,12 @@ pub fn caveats(run: &Run, markup: Markup) -> Vec<String> {
             markup.name("--release")
         ));
     }
+    caveats.extend(run.environment.servers().filter(|server| server.debug_build).map(|server| {
+        format!(
+            "{} {} is slower than a release build, and many times slower at grouping. Run on another before deciding.",
+            markup.strong("The server was a debug build."),
+            markup.name(&server.version)
+        )
+    }));
     caveats
 }

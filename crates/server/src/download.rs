@@ -35,7 +35,8 @@ struct Package {
     major: u32,
 }
 
-const MONGODB: Package = Package { title: "MongoDB", major: 8 };
+/// conda-forge's 8.0 and 8.3 are debug builds, which check themselves as they go and spill every group to disk.
+const MONGODB: Package = Package { title: "MongoDB", major: 7 };
 
 impl Package {
     fn name(self) -> String {

@@ -41,6 +41,7 @@ pub fn run(rates: &[(&str, f64)], timings: &Timings) -> Run {
             server: ServerInfo {
                 version: String::new(),
                 origin: String::new(),
+                debug_build: false,
                 cache_bytes: 0,
                 settings: vec![],
             },

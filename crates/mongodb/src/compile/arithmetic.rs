@@ -36,10 +36,10 @@ fn rounded_down(micros: &Bson, unit: i64) -> Bson {
     bson!({ "$subtract": [micros, past(micros, unit)] })
 }
 
-/// Applies one of the date operators, which work in milliseconds.
+/// Applies one of the date operators to the whole seconds. With a fraction, MongoDB 7's `$dateAdd` loses a
+/// second before 1970.
 fn as_date(micros: &Bson, change: impl FnOnce(Bson) -> Bson) -> Bson {
-    let date =
-        bson!({ "$toDate": { "$toLong": { "$floor": { "$divide": [{ "$toDecimal": micros }, 1000] } } } });
+    let date = bson!({ "$toDate": divided(rounded_down(micros, SECOND), 1000) });
     bson!({ "$multiply": [{ "$toLong": change(date) }, 1000_i64] })
 }
 
@@ -142,7 +142,7 @@ impl Compiler<'_> {
         let (months, micros): (Bson, Bson) = (months, micros);
         Ok(named(self.value(time, site)?, |start| {
             let add = |date| bson!({ "$dateAdd": { "startDate": date, "unit": "month", "amount": months } });
-            bson!({ "$add": [as_date(start, add), past(start, 1000), micros] })
+            bson!({ "$add": [as_date(start, add), past(start, SECOND), micros] })
         }))
     }
 

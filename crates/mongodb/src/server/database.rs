@@ -173,6 +173,7 @@ impl Database {
         Ok(ServerInfo {
             version: format!("MongoDB {}", build.get_str("version").unwrap_or_default()),
             origin,
+            debug_build: build.get_bool("debug").unwrap_or(false),
             cache_bytes: cache_bytes.unwrap_or(0),
             settings: all.map(|(name, value)| Setting { name: name.into(), value: value.into() }).collect(),
         })

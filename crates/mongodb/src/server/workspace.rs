@@ -87,8 +87,7 @@ impl Workspace {
         }
         database.list_collection_names().await.map(drop).map_err(|error| {
             StoreError::Outage(format!(
-                "cannot use a new database on the MongoDB server: {}; its user needs the roles \
-                 readWriteAnyDatabase and dbAdminAnyDatabase",
+                "cannot use a new database on the MongoDB server: {}; its user needs the role readWriteAnyDatabase",
                 reason(&error)
             ))
         })
@@ -116,7 +115,15 @@ impl Workspace {
     /// Waits for the commands that are running, and refuses any more.
     pub async fn remove(&self) -> Result<()> {
         *self.removed.write().await = true;
-        self.connect()?.drop().await.map_err(|error| self.failure(error))
+        // A database goes with its last collection, and dropping those takes no right beyond writing.
+        let database = self.connect()?;
+        let dropped = async {
+            for name in database.list_collection_names().await? {
+                database.collection::<()>(&name).drop().await?;
+            }
+            Ok(())
+        };
+        dropped.await.map_err(|error| self.failure(error))
     }
 
     pub(super) fn failure(&self, error: Error) -> StoreError {
@@ -152,7 +159,7 @@ fn reason(error: &Error) -> String {
 
 fn unreachable(error: Error) -> StoreError {
     StoreError::Outage(format!(
-        "cannot connect to MongoDB: {}; check the URL, and that the server is running",
+        "cannot connect to MongoDB: {}; check the URL and its user, and that the server is running",
         reason(&error)
     ))
 }

@@ -178,6 +178,7 @@ impl Database {
         Ok(ServerInfo {
             version: format!("PostgreSQL {version}"),
             origin,
+            debug_build: false,
             cache_bytes: cache_bytes as u64,
             settings: settings.into_iter().map(|(name, value)| Setting { name, value }).collect(),
         })

@@ -71,6 +71,13 @@ fn it_is_measured_beside_postgresql_and_its_report_has_no_figure_that_it_lacks()
     {
         assert!(report.contains(expected), "{expected}");
     }
+    let is_debug = run["environment"]["mongodb"]["debug_build"] == true;
+    assert_eq!(report.contains("The server was a debug build"), is_debug);
+    let mut on_debug = run.clone();
+    on_debug["environment"]["mongodb"]["debug_build"] = true.into();
+    project.write("debug.json", &on_debug.to_string());
+    project.command("report debug.json --out debug").succeeds();
+    assert!(project.read("debug/report.md").contains("The server was a debug build"));
     assert!(project.read("out/schema/mongodb.js").contains("db.createCollection"));
     project.command("compare out/run.json out/run.json").succeeds();
 }

@@ -172,6 +172,7 @@ fn environment() -> Environment {
         server: ServerInfo {
             version: "PostgreSQL 15.18".into(),
             origin: "a throwaway cluster from installed binaries, over a Unix socket".into(),
+            debug_build: false,
             cache_bytes: 2 << 30,
             settings: [("fsync", "on"), ("jit", "off"), ("shared_buffers", "2GB")].map(setting).into(),
         },
