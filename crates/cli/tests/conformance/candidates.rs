@@ -48,12 +48,17 @@ pub async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
     let layouts = crate::layouts(&fixture).iter().map(Layout::tuned).chain(Layout::remedies()).collect_vec();
     let database = database().await;
     let host = PgHost::new(&database, fixture.mappings(&layouts), true, Arc::new(()));
-    conform_candidates(&host, fixture, context).await
+    conform_candidates(&host, fixture, usize::MAX, context).await
 }
 
 /// Builds every candidate of every operation, and makes some writes, so that anything derived from the
 /// data could go stale. Then checks each operation in each spelling. Gives the number of candidates.
-pub async fn conform_candidates(host: &dyn Host, fixture: Fixture, context: &str) -> usize {
+pub async fn conform_candidates(
+    host: &dyn Host,
+    fixture: Fixture,
+    most_parts: usize,
+    context: &str,
+) -> usize {
     let mut scratches = Vec::new();
     for trials in [TrialCost::High, TrialCost::Low] {
         scratches.extend(host.rehearse(trials, &fixture.dataset, 0.0).await.unwrap());
@@ -74,6 +79,7 @@ pub async fn conform_candidates(host: &dyn Host, fixture: Fixture, context: &str
             .flatten()
             .flat_map(|candidate| &candidate.parts)
             .unique_by(|part| &part.name)
+            .take(most_parts)
             .collect_vec();
         scratch
             .arrange(&parts)

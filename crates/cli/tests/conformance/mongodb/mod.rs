@@ -52,7 +52,8 @@ async fn conform(fixture: &Fixture, context: &str) -> Vec<String> {
 async fn conform_tuned(scenario: &str, data: &str, context: &str) -> usize {
     let database = database().await;
     let host = MongoHost::new(&database, vec![Form::Tuned], Arc::new(()));
-    conform_candidates(&host, Fixture::sized(scenario, data, Sizing::AtMost(60)), context).await
+    // A collection takes 64 indexes, and every spelling must be right without its own as well.
+    conform_candidates(&host, Fixture::sized(scenario, data, Sizing::AtMost(60)), 63, context).await
 }
 
 async fn check_seeds(part: u64, least_supported: f64) {
