@@ -10,6 +10,10 @@ use persistbench_store::TrialCost;
 /// The fewest samples from which a p95 is given.
 const SAMPLES_FOR_A_BUDGET: usize = persistbench_analysis::FEWEST_FOR_P95;
 
+/// A layout this slow, and far behind the best, cannot win. A few rounds give its time.
+const HOPELESSLY_SLOW: Duration = Duration::from_millis(100);
+const HOPELESS_ROUNDS: usize = 5;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Effort {
     /// What one layout's turn in a round should take.
@@ -34,6 +38,8 @@ pub(crate) struct Schedule {
     pub rounds: usize,
     /// By layout, the executions in each turn.
     pub turns: Vec<usize>,
+    /// By layout, the rounds that it takes part in.
+    pub played: Vec<usize>,
 }
 
 impl Effort {
@@ -130,6 +136,10 @@ impl Effort {
                 *turn = SAMPLES_FOR_A_BUDGET.div_ceil(rounds).max(*turn);
             }
         }
-        Schedule { rounds, turns }
+        let best = pilots.iter().filter(|pilot| !pilot.is_zero()).min().copied().unwrap_or_default();
+        let is_hopeless = |pilot: Duration| pilot > HOPELESSLY_SLOW.max(3 * best);
+        let played =
+            pilots.iter().map(|pilot| if is_hopeless(*pilot) { rounds.min(HOPELESS_ROUNDS) } else { rounds });
+        Schedule { rounds, turns, played: played.collect() }
     }
 }

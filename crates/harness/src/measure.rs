@@ -113,6 +113,9 @@ impl<'a> Contest<'a> {
         for round in 0..schedule.rounds {
             let hand = self.deck.deal(schedule.turns.iter().copied().max().unwrap_or(1));
             each(&mut lanes, round, async |index, lane| {
+                if round >= schedule.played[index] {
+                    return Ok(());
+                }
                 lane.turn(&hand[..schedule.turns[index].min(hand.len())]).await
             })
             .await?;

@@ -22,6 +22,8 @@ use crate::session::{self, Request, Servers};
 use crate::{args, builtin, environment, mongodb};
 
 const QUICK_AGGREGATES: u64 = 10_000;
+/// As JSON. Time goes by bytes, so a first look at large aggregates takes fewer.
+const QUICK_BYTES: f64 = 10e6;
 
 pub fn run(args: args::Bench) -> Result {
     let started = Instant::now();
@@ -133,8 +135,17 @@ fn trials(scenario: &Arc<Scenario>, args: &args::Bench) -> Result<Vec<(TrialKind
     let most = if args.quick { QUICK_AGGREGATES } else { u64::MAX };
     let sizes =
         args.rows.iter().map(|rows| most.min(*rows)).sorted().rev().dedup().map(Sizing::Total).collect_vec();
-    let main = sizes.first().copied().unwrap_or(Sizing::AtMost(most));
-    let mut trials = vec![(TrialKind::Main, Dataset::new(scenario.clone(), main)?)];
+    let mut main = sizes.first().copied().unwrap_or(Sizing::AtMost(most));
+    let mut dataset = Dataset::new(scenario.clone(), main)?;
+    let affordable = (dataset.total() as f64 * QUICK_BYTES / dataset.expected_bytes().max(1) as f64 / 1000.0)
+        .round()
+        .max(1.0) as u64
+        * 1000;
+    if args.quick && sizes.is_empty() && affordable < dataset.total() {
+        main = Sizing::AtMost(affordable);
+        dataset = Dataset::new(scenario.clone(), main)?;
+    }
+    let mut trials = vec![(TrialKind::Main, dataset)];
     for size in sizes.into_iter().skip(1) {
         trials.push((TrialKind::Growth, Dataset::new(scenario.clone(), size)?));
     }

@@ -19,6 +19,8 @@ use crate::play::{Referee, Stop};
 /// No server reads and tests a row, or visits a page, in less.
 const FASTEST_ROW_US: f64 = 0.02;
 const FASTEST_BUFFER_US: f64 = 0.2;
+/// Enough where every case costs about the same.
+const EVEN_CASES: usize = 12;
 
 #[derive(Debug, Clone)]
 pub(super) struct Probe {
@@ -115,15 +117,20 @@ impl Prober<'_> {
         let pass = self.effort.probe_pass;
         // The same first cases as in the real run, so that the server settles on the same kind of plan.
         let first: Duration = referee.time(&hand[..1]).await?.iter().map(latency).sum();
-        for case in hand.iter().cycle().skip(1).take(WARM_UPS - 1) {
-            if first > pass / 4 { referee.plan(case).await? } else { drop(referee.time(&[case]).await?) }
+        // Restoring what a write changed takes longer than the write, so quick ones are played together.
+        let is_quick = first <= pass / 2;
+        let together = if is_quick { hand.len().min(WARM_UPS) } else { 1 };
+        let warm = referee.time(&hand[1..together]).await?.iter().map(latency).max();
+        for case in hand.iter().cycle().skip(together).take(WARM_UPS - together) {
+            if is_quick { drop(referee.time(&[case]).await?) } else { referee.plan(case).await? }
         }
         // Unless it finds one thing by a key, what it costs may depend greatly on its parameters.
         let is_even = referee.operation.parameters.is_empty() || hand.iter().all(|case| case.size() <= 1);
         let allowance = if is_even { pass } else { 8 * pass };
         let (mut times, mut counts) = (Vec::new(), Vec::new());
-        for case in hand {
-            for (execution, counters) in referee.count(&[case]).await? {
+        let hand = if is_even { &hand[..hand.len().min(EVEN_CASES)] } else { hand };
+        for cases in hand.chunks(warm.map_or(1, |warm| pass.div_duration_f64(warm) as usize).max(1)) {
+            for (execution, counters) in referee.count(cases).await? {
                 times.push(latency(&execution));
                 counts.push(counters);
             }

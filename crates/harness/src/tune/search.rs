@@ -366,9 +366,14 @@ impl<'a> Search<'a> {
         // One that still scans would hide the change, and its own turn is yet to come.
         let is_quick =
             |probe: &Probe| probe.latency_us() < self.prober.effort.probe_pass.as_secs_f64() * 1e6 / 8.0;
+        let visited =
+            |index: usize| self.subjects[index].operation.reach(self.prober.dataset.model()).aggregates;
+        let shares_tables = |other: usize| other != index && !visited(other).is_disjoint(&visited(index));
         let changes = self
             .reprobe(|other, probe| {
-                adds && other != index && self.subjects[other].operation.per_second > 0.0 && is_quick(probe)
+                adds && shares_tables(other)
+                    && self.subjects[other].operation.per_second > 0.0
+                    && is_quick(probe)
             })
             .await?;
         // The clock is believed only as far as the counts, and the functions to be run, can explain it.
