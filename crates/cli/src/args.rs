@@ -204,9 +204,12 @@ pub struct Server {
     #[arg(long, value_name = "MAJOR|BIN_DIR", group = "source")]
     pub postgres: Option<PostgresChoice>,
     /// Override a PostgreSQL setting, such as jit=on. May be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = crate::values::setting)]
     pub settings: Vec<(String, String)>,
-    /// Cancel a measured statement after this long, and mark its cell "timed out" [default: 2min]
+    /// Cancel a measured statement after this long; bench marks its cell "timed out" [default: 2min]
     #[arg(long, value_name = "TIME", value_parser = crate::values::time_limit)]
     pub time_limit: Option<Duration>,
+    /// Start a throwaway server even if the data is not expected to fit on its disk
+    #[arg(long)]
+    pub skip_disk_check: bool,
 }

@@ -1,9 +1,11 @@
-//! Writing a report's folder, and notes beside it. A report replaces the last one whole or not at all.
+//! Writing a report's folder, and notes beside it. A report replaces the last one whole or not at all,
+//! and never a file that somebody else wrote.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use persistbench_record::{Run, is_partial};
 use persistbench_report::OutputFile;
 use tempfile::TempPath;
@@ -17,15 +19,45 @@ const PARTIAL_FOLDER: &str = "partial";
 pub struct Folder(PathBuf);
 
 impl Folder {
-    /// Fails now, not after the measuring, if nothing can be written there.
-    pub fn new(path: PathBuf) -> Result<Folder> {
+    /// Fails now, not after the measuring, if nothing can be written there, or a user's file has one of the
+    /// paths in `expected`.
+    pub fn new(path: PathBuf, expected: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Folder> {
         // An empty path means the current folder, but cannot be opened.
         let path = if path.as_os_str().is_empty() { ".".into() } else { path };
         let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
         tempfile::tempfile_in(existing).map_err(|error| {
             Failure::BadInput(format!("cannot write to {}: {error}; choose another --out", path.display()))
         })?;
-        Ok(Folder(path))
+        let folder = Folder(path);
+        match folder.obstacles(expected) {
+            Some(obstacles) => {
+                Err(Failure::BadInput(format!("{obstacles}; move yours away, or choose another --out")))
+            }
+            None => Ok(folder),
+        }
+    }
+
+    /// Says what has one of these paths and is not ours, if anything does.
+    fn obstacles(&self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+        let obstacle = |name: &str| {
+            let path = self.0.join(name);
+            match path.symlink_metadata() {
+                Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
+                    path.ancestors().find(|ancestor| ancestor.exists()).map(PathBuf::from)
+                }
+                Err(_) => None,
+                Ok(_) => {
+                    let is_ours = path.is_file()
+                        && fs::read_to_string(&path)
+                            .is_ok_and(|text| persistbench_report::is_ours(name, &text));
+                    (!is_ours).then_some(path)
+                }
+            }
+        };
+        let found = paths.into_iter().filter_map(|name| obstacle(name.as_ref())).unique().collect_vec();
+        let names = found.iter().map(|path| path.display()).join(", ");
+        (!found.is_empty())
+            .then(|| format!("the report would replace {names}, which persistbench did not write"))
     }
 
     /// Replaces the run that was saved here, unless that one is whole and this one is not.
@@ -74,8 +106,10 @@ impl Folder {
     }
 
     /// Writes the report and prints its summary.
-    pub fn render(&self, run: &Run) -> Result {
-        self.publish(&persistbench_report::render(run), &persistbench_report::terminal_summary(run))
+    pub fn render(path: PathBuf, run: &Run) -> Result {
+        let files = persistbench_report::render(run);
+        Folder::new(path, files.iter().map(|file| &file.path))?
+            .publish(&files, &persistbench_report::terminal_summary(run))
     }
 
     /// `files` starts with the page, which was made from this JSON record.
@@ -92,6 +126,17 @@ impl Folder {
 
     /// `files` starts with the page.
     fn publish(&self, files: &[OutputFile], summary: &str) -> Result {
+        // A file may have come during the run, or have a name that only the results gave. Both are kept.
+        if let Some(obstacles) = self.obstacles(files.iter().map(|file| &file.path)) {
+            let mut spares = (1u64..).map(|number| self.0.join(format!("report-{number}")));
+            let spare = spares.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
+            Folder(spare.clone()).write(files, summary)?;
+            return Err(Failure::BadInput(format!("{obstacles}, so it is in {} instead", spare.display())));
+        }
+        self.write(files, summary)
+    }
+
+    fn write(&self, files: &[OutputFile], summary: &str) -> Result {
         let unwritable = |file: &OutputFile, error: io::Error| {
             Failure::Environment(format!("cannot write {}: {error}", self.0.join(&file.path).display()))
         };
@@ -112,9 +157,6 @@ impl Folder {
 
     fn stage(&self, file: &OutputFile) -> io::Result<TempPath> {
         let path = self.0.join(&file.path);
-        if path.is_dir() {
-            return Err(io::ErrorKind::IsADirectory.into());
-        }
         let folder = path.parent().unwrap_or(&self.0);
         fs::create_dir_all(folder)?;
         let mut staged = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
@@ -122,6 +164,11 @@ impl Folder {
         staged.as_file().sync_all()?;
         Ok(staged.into_temp_path())
     }
+}
+
+/// `--out`, or else the scenario's own folder.
+pub fn chosen_path(out: Option<&Path>, scenario: &str) -> PathBuf {
+    out.map_or_else(|| Path::new("reports").join(scenario), PathBuf::from)
 }
 
 /// A line on standard error. Unlike `eprintln!`, it survives a closed pipe.

@@ -1,4 +1,5 @@
-//! A URL in the wrong place would come back in an error, or go into a report, with its password.
+//! A URL or a connection string in the wrong place would come back in an error, or go into a report, with
+//! its password.
 
 use std::ffi::OsString;
 
@@ -6,8 +7,17 @@ use itertools::Itertools;
 
 use crate::failure::{Failure, Result};
 
-const SCHEMES: [&str; 4] = ["postgres://", "postgresql://", "mongodb://", "mongodb+srv://"];
+/// Each is found anywhere in a word, whatever its case and spaces. The last two are libpq's and ODBC's.
+const TELLTALES: [&str; 6] =
+    ["postgres://", "postgresql://", "mongodb://", "mongodb+srv://", "password=", "pwd="];
 const URL_FLAGS: [&str; 2] = ["--database-url", "--mongodb-url"];
+
+fn may_hold_a_password(word: &str) -> bool {
+    let word = word.to_lowercase().replace(char::is_whitespace, "");
+    let login = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+    TELLTALES.iter().any(|telltale| word.contains(telltale))
+        || login.is_some_and(|(login, _)| login.contains(':'))
+}
 
 /// `words` are the whole command line.
 pub fn refuse_stray_url(words: impl Iterator<Item = OsString>) -> Result {
@@ -16,9 +26,9 @@ pub fn refuse_stray_url(words: impl Iterator<Item = OsString>) -> Result {
             word.split_once('=').filter(|_| word.starts_with("--")).unwrap_or((&before, &word));
         // A query's parameter is data, and may well be a URL.
         let is_in_place = URL_FLAGS.contains(&flag) || flag == "--param";
-        if !is_in_place && SCHEMES.iter().any(|scheme| value.contains(scheme)) {
+        if !is_in_place && may_hold_a_password(value) {
             return Err(Failure::BadInput(
-                "a server's URL goes after --database-url or --mongodb-url".into(),
+                "a server's address and password go after --database-url or --mongodb-url, as a URL".into(),
             ));
         }
     }

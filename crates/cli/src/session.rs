@@ -5,14 +5,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use persistbench_postgres::{Database, Fate, Keeper, Workspace};
+use persistbench_postgres::{Database, Keeper, Workspace};
 use persistbench_server::{Options, Server, Source};
-use persistbench_store::{DEFAULT_TIME_LIMIT, Progress};
+use persistbench_store::{DEFAULT_TIME_LIMIT, Fate, Leftover, Progress};
 
 use crate::failure::{Failure, Result};
 use crate::output::note;
 use crate::progress::Bar;
 use crate::signals::Signals;
+use crate::values::statement_timeout;
 use crate::{args, mongodb};
 
 /// Never plain `DATABASE_URL`, which often points at production.
@@ -68,7 +69,7 @@ pub fn run<T: Send + 'static>(
 }
 
 /// With a MongoDB server as well, if it has a source.
-pub fn run_with<T: Send + 'static>(
+fn run_with<T: Send + 'static>(
     request: &Request,
     mongodb: Option<&mongodb::Source>,
     work: impl AsyncFnOnce(&Session) -> Result<T> + Send + 'static,
@@ -114,18 +115,35 @@ impl Request<'_> {
         let shown = progress.clone();
         Options {
             data_bytes: self.data_bytes,
-            settings: self.server.settings.clone(),
+            skip_disk_check: self.server.skip_disk_check,
+            // On the whole session it would end a long load, so it is the time limit instead.
+            settings: self
+                .server
+                .settings
+                .iter()
+                .filter(|set| statement_timeout(set).is_none())
+                .cloned()
+                .collect(),
             on_progress: Some(Arc::new(move |stage: &str| shown.stage(stage, None))),
         }
     }
 
     fn time_limit(&self) -> Duration {
-        self.server.time_limit.unwrap_or(DEFAULT_TIME_LIMIT)
+        let set = self.server.settings.iter().rev().find_map(|set| statement_timeout(set)?.ok());
+        self.server.time_limit.or(set).unwrap_or(DEFAULT_TIME_LIMIT)
     }
 
     async fn start_mongodb(&self, source: &mongodb::Source, progress: &Arc<Bar>) -> Result<mongodb::Server> {
         progress.stage("starting MongoDB", None);
-        mongodb::Server::start(source, &self.options(progress), self.time_limit()).await
+        let server = mongodb::Server::start(source, &self.options(progress), self.time_limit()).await?;
+        tell_of(&server.sweep(Duration::ZERO).await?, progress);
+        Ok(server)
+    }
+}
+
+fn tell_of(leftovers: &[Leftover], progress: &Bar) {
+    for leftover in leftovers.iter().filter(|leftover| !matches!(leftover.fate, Fate::InUse)) {
+        progress.above(|| note(&crate::commands::clean::describe(leftover)));
     }
 }
 
@@ -170,11 +188,7 @@ async fn supervise<T: Send + 'static>(
     );
 
     let mut keeper = signals.or(async { Ok(Keeper::open(workspace.clone()).await?) }).await?;
-    for leftover in signals.or(async { Ok(keeper.sweep().await?) }).await? {
-        if !matches!(leftover.fate, Fate::InUse) {
-            progress.above(|| note(&crate::commands::clean::describe(&leftover)));
-        }
-    }
+    tell_of(&signals.or(async { Ok(keeper.sweep().await?) }).await?, &progress);
 
     if !server.is_throwaway() && request.data_bytes > WORTH_A_WARNING_BYTES {
         let gb = request.data_bytes / 1_000_000_000;

@@ -38,9 +38,50 @@ pub fn assignment(text: &str) -> Result<(String, String), String> {
         .ok_or("expected NAME=VALUE".into())
 }
 
+/// A `--set`.
+pub fn setting(text: &str) -> Result<(String, String), String> {
+    let setting = assignment(text)?;
+    statement_timeout(&setting).transpose()?;
+    Ok(setting)
+}
+
+/// The time limit that a `--set` stands for, if it is `statement_timeout`. It is spelled as PostgreSQL spells it.
+pub fn statement_timeout((name, value): &(String, String)) -> Option<Result<Duration, String>> {
+    /// About 24 days. It is PostgreSQL's most, and stands for its 0, which is no limit.
+    const LONGEST_MS: f64 = i32::MAX as f64;
+    const UNITS: [(&str, f64); 7] =
+        [("", 1.0), ("us", 1e-3), ("ms", 1.0), ("s", 1e3), ("min", 6e4), ("h", 3.6e6), ("d", 8.64e7)];
+    let in_ms = |(unit, ms): &(&str, f64)| {
+        let number: f64 = value.trim().strip_suffix(unit)?.trim().parse().ok()?;
+        Some((number * ms).round()).filter(|ms| (0.0..=LONGEST_MS).contains(ms))
+    };
+    let limit = |ms| Duration::from_millis(if ms == 0.0 { LONGEST_MS } else { ms } as u64);
+    name.eq_ignore_ascii_case("statement_timeout").then(|| {
+        UNITS
+            .iter()
+            .find_map(in_ms)
+            .map(limit)
+            .ok_or("expected a time up to 24d, such as 30s, or 0 for none".into())
+    })
+}
+
 #[cfg(test)]
 mod tests {
-    use super::count;
+    use super::{count, statement_timeout};
+
+    #[test]
+    fn statement_timeout_is_read_as_postgresql_reads_it() {
+        let ms = |value: &str| {
+            statement_timeout(&("Statement_Timeout".into(), value.into()))?
+                .ok()
+                .map(|limit| limit.as_millis())
+        };
+        assert_eq!(
+            ["250", "1.5 s", "2min", "5ms", "0"].map(ms),
+            [250, 1500, 120_000, 5, 2_147_483_647].map(Some)
+        );
+        assert_eq!(["", "-1", "soon", "nan", "25d"].map(ms), [None; 5]);
+    }
 
     #[test]
     fn counts_take_suffixes_and_must_be_whole() {

@@ -22,6 +22,5 @@ pub use mapping::Mapping;
 pub use migration::Migration;
 pub use operation::statements;
 pub use server::{
-    Asked, Database, Fate, Invitation, Keeper, Leftover, PgHost, PgStore, Reply, Workspace, clean,
-    encode_for_copy,
+    Asked, Database, Invitation, Keeper, PgHost, PgStore, Reply, Workspace, clean, encode_for_copy,
 };

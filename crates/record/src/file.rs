@@ -24,6 +24,17 @@ pub fn is_partial(json: &str) -> bool {
     serde_json::from_str::<Header>(json).is_ok_and(|header| header.partial.is_some())
 }
 
+/// Whether this is a saved run, of any command and any format.
+pub fn is_record(json: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+        command: String,
+    }
+    serde_json::from_str::<Header>(json.trim_start_matches('\u{feff}'))
+        .is_ok_and(|header| header.format > 0 && header.command.starts_with("persistbench "))
+}
+
 impl Run {
     pub fn from_json(text: &str) -> Result<Run, ReadError> {
         #[derive(Deserialize)]

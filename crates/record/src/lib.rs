@@ -14,7 +14,7 @@ mod suggestion;
 mod tuning;
 mod workload;
 
-pub use file::{FORMAT, ReadError, is_partial};
+pub use file::{FORMAT, ReadError, is_partial, is_record};
 pub use layout::*;
 pub use measurement::*;
 pub use plan::*;

@@ -7,12 +7,16 @@ pub struct OutputFile {
     pub contents: String,
 }
 
-/// A path in `folder` that none of `taken` has, even on a file system that ignores case.
-pub fn free_path(taken: &[OutputFile], folder: &str, name: &str, extension: &str) -> String {
+/// A name as a file's name has it.
+pub fn stem(name: &str) -> String {
     const LONGEST_STEM: usize = 80;
     let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c.to_ascii_lowercase() } else { '_' };
-    let stem: String = name.chars().map(safe).take(LONGEST_STEM).collect();
-    let stem = if stem.is_empty() { "_" } else { &stem };
+    if name.is_empty() { "_".into() } else { name.chars().map(safe).take(LONGEST_STEM).collect() }
+}
+
+/// A path in `folder` that none of `taken` has, even on a file system that ignores case.
+pub fn free_path(taken: &[OutputFile], folder: &str, name: &str, extension: &str) -> String {
+    let stem = stem(name);
     let mut path = format!("{folder}/{stem}.{extension}");
     for number in 2.. {
         if taken.iter().all(|file| file.path != path) {

@@ -84,7 +84,8 @@ pub enum ServerError {
 
     #[error(
         "the data and its log need about {needed_mb} MB, and the disk of {} has {free_mb} MB free; use \
-         fewer --rows or layouts, or set TMPDIR to a directory on a larger disk", .parent.display()
+         fewer --rows or layouts, set TMPDIR to a directory on a larger disk, or pass --skip-disk-check if \
+         the estimate is too high", .parent.display()
     )]
     NoRoom { parent: PathBuf, needed_mb: u128, free_mb: u128 },
 

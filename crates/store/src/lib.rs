@@ -2,6 +2,7 @@
 
 mod arena;
 mod hosts;
+mod leftover;
 mod tunable;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use persistbench_record::{Coupling, Examined, LayoutKey, LayoutRecord, Statement
 
 pub use crate::arena::*;
 pub use crate::hosts::Hosts;
+pub use crate::leftover::*;
 pub use crate::tunable::*;
 
 /// What one statement of an operation may take, unless the user says otherwise.

@@ -1,6 +1,5 @@
 //! `bench`.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,7 +8,7 @@ use itertools::Itertools;
 use persistbench_harness::{Bench, Effort, Observations, REWRITTEN_SHARE, describe_operation};
 use persistbench_model::{Dataset, Operation, Scenario, Sizing};
 use persistbench_postgres::PgHost;
-use persistbench_record::{FORMAT, Method, Outcome, Run, ServerInfo, TrialKind};
+use persistbench_record::{Engine, FORMAT, Method, Outcome, Run, ServerInfo, TrialKind};
 use persistbench_server::Source;
 use persistbench_store::Hosts;
 
@@ -17,7 +16,7 @@ use super::repeat::Repeat;
 use super::suggest::Search;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
-use crate::output::{Folder, note};
+use crate::output::{self, Folder, RUN_FILE, note};
 use crate::session::{self, Request, Servers};
 use crate::{args, builtin, environment, mongodb};
 
@@ -33,9 +32,15 @@ pub fn run(args: args::Bench) -> Result {
     let mongodb = args.mongodb.source(&args.layouts.names)?;
     let operations = operations(&scenario, &args)?;
     let trials = trials(&scenario, &args)?;
-    let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
-
     let search = Search::of(&args, &scenario, &mappings)?;
+    let on_postgres = mappings.iter().map(|mapping| (mapping.layout().name.as_str(), Engine::Postgresql));
+    let mut paths = persistbench_report::expected_paths(
+        operations.iter().map(|operation| operation.name.as_str()),
+        on_postgres.chain(mongodb.is_some().then_some((mongodb::LAYOUT, Engine::Mongodb))),
+        trials.iter().any(|(kind, _)| matches!(kind, TrialKind::Growth)),
+    );
+    paths.push(RUN_FILE.into());
+    let folder = Folder::new(output::chosen_path(args.out.as_deref(), &scenario.name), paths)?;
 
     let layouts =
         (mappings.len() + 2 * usize::from(search.is_some())).max(2 * usize::from(mongodb.is_some()));

@@ -2,17 +2,20 @@
 
 use std::io::Write;
 
-use persistbench_postgres::{Fate, Leftover};
 use persistbench_server::{Options, Server, Source};
+use persistbench_store::{DEFAULT_TIME_LIMIT, DYING_TIME, Fate, Leftover};
 
 use crate::failure::{Failure, Result};
-use crate::session;
+use crate::{mongodb, session};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Also clear this database of the schemas of killed runs [env: PERSISTBENCH_DATABASE_URL]
     #[arg(long, value_name = "URL")]
     database_url: Option<String>,
+    /// Also clear this MongoDB server of the databases of killed runs [env: PERSISTBENCH_MONGODB_URL]
+    #[arg(long, value_name = "URL")]
+    mongodb_url: Option<String>,
 }
 
 pub fn run(args: Args) -> Result {
@@ -23,31 +26,48 @@ pub fn run(args: Args) -> Result {
     }
     let source =
         session::source(&crate::args::Server { database_url: args.database_url, ..Default::default() });
-    if !matches!(source, Source::Url(_)) {
+    let postgres = matches!(source, Source::Url(_)).then_some(source);
+    let mongodb = args.mongodb_url.map(mongodb::Source::Url).or_else(mongodb::url_in_environment);
+    if postgres.is_none() && mongodb.is_none() {
         let none = if clusters.is_empty() { "Nothing to remove on this machine. " } else { "" };
-        return Ok(writeln!(out, "{none}To look on a server as well, give --database-url.")?);
+        return Ok(writeln!(
+            out,
+            "{none}To look on a server as well, give --database-url or --mongodb-url."
+        )?);
     }
-    let leftovers = session::runtime()?.block_on(async {
-        let server = Server::start(&source, &Options::default()).await?;
-        Ok::<_, Failure>(persistbench_postgres::clean(&server.connect_options()).await?)
+    let (runtime, options, mut leftovers) = (session::runtime()?, Options::default(), Vec::new());
+    let mut tell = |found: Vec<Leftover>, place: &str| -> Result {
+        found.iter().try_for_each(|leftover| writeln!(out, "{}", describe(leftover)))?;
+        if found.is_empty() {
+            writeln!(out, "Nothing to remove {place}.")?;
+        }
+        leftovers.extend(found);
+        Ok(())
+    };
+    runtime.block_on(async {
+        if let Some(source) = postgres {
+            let server = Server::start(&source, &options).await?;
+            tell(persistbench_postgres::clean(&server.connect_options()).await?, "in this database")?;
+        }
+        if let Some(source) = mongodb {
+            let server = mongodb::Server::start(&source, &options, DEFAULT_TIME_LIMIT).await?;
+            tell(server.sweep(DYING_TIME).await?, "on this MongoDB server")?;
+        }
+        Ok::<_, Failure>(())
     })?;
-    leftovers.iter().try_for_each(|leftover| writeln!(out, "{}", describe(leftover)))?;
-    if leftovers.is_empty() {
-        writeln!(out, "Nothing to remove in this database.")?;
-    }
     if leftovers.iter().any(|leftover| matches!(leftover.fate, Fate::Stuck(_))) {
         return Err(Failure::Environment("not everything could be removed".into()));
     }
     Ok(())
 }
 
-pub fn describe(Leftover { schema, fate }: &Leftover) -> String {
+pub fn describe(Leftover { kind, name, fate }: &Leftover) -> String {
     match fate {
-        Fate::Removed => format!("Removed the schema {schema}, which a killed run left."),
-        Fate::InUse => format!("Kept the schema {schema}: its run is still connected."),
+        Fate::Removed => format!("Removed the {kind} {name}, which a killed run left."),
+        Fate::InUse => format!("Kept the {kind} {name}: its run is still connected."),
         Fate::Stuck(why) => {
             format!(
-                "Kept the schema {schema}, which a killed run left: {}.",
+                "Kept the {kind} {name}, which a killed run left: {}.",
                 why.to_string().replace(char::is_control, " ")
             )
         }

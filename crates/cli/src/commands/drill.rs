@@ -1,7 +1,6 @@
 //! `drill`.
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,41 +8,31 @@ use chrono::{SecondsFormat, Utc};
 use itertools::Itertools;
 use persistbench_harness::REWRITTEN_SHARE;
 use persistbench_lab::drills::{Drills, Findings};
-use persistbench_model::{Dataset, Scenario, Sizing};
+use persistbench_model::{Dataset, Scenario};
 use persistbench_postgres::Mapping;
 use persistbench_record::drills::{Drill, DrillRun, Gap, Settings};
 use persistbench_record::{Environment, FORMAT};
 
 use super::Forms;
-use super::repeat::Repeat;
+use super::lab_flags::LabFlags;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
-use crate::output::Folder;
-use crate::session::{self, Request, Session};
-use crate::values::count;
+use crate::session::{self, Request, Servers};
 use crate::{args, builtin, environment, mongodb};
 
 const FULL: Settings = Settings { clients: 4, races: 25, timed_changes: 250 };
 const QUICK: Settings = Settings { clients: 4, races: 5, timed_changes: 25 };
 const QUICK_AGGREGATES: u64 = 2000;
+const RECORD: &str = "drills.json";
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("quick", |flag| flag.help("A first look: at most 2,000 aggregates, and 5 races of each kind")),
+    mut_arg("layouts", |flag| flag.help("Only these layouts [default: all that store data in a way of their own]"))
+)]
 pub struct Args {
-    /// A scenario file, or the name of a built-in one
-    #[arg(default_value = builtin::DEFAULT)]
-    scenario: PathBuf,
-    /// Where to write drills.md and drills.json [default: reports/<scenario>]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// A first look: at most 2,000 aggregates, and 5 races of each kind
-    #[arg(long)]
-    quick: bool,
-    /// The total of aggregates to migrate, such as 50k [default: as the scenario says]
-    #[arg(long, value_name = "N", value_parser = count)]
-    rows: Option<u64>,
-    /// Only these layouts [default: all that store data in a way of their own]
-    #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
-    layouts: Vec<String>,
+    #[command(flatten)]
+    lab: LabFlags,
     #[command(flatten)]
     server: args::Server,
     #[command(flatten)]
@@ -52,14 +41,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let (started, started_at) = (Instant::now(), Utc::now());
-    let scenario = builtin::open(&args.scenario)?;
-    let mongodb = args.mongodb.source(&args.layouts)?;
-    let (mappings, mut gaps) = layouts(&scenario, &args.layouts, mongodb.is_some())?;
-    let (settings, most) = if args.quick { (QUICK, QUICK_AGGREGATES) } else { (FULL, u64::MAX) };
-    let sizing = args.rows.map_or(Sizing::AtMost(most), |rows| Sizing::Total(rows.min(most)));
+    let scenario = builtin::open(&args.lab.scenario)?;
+    let mongodb = args.mongodb.source(&args.lab.layouts)?;
+    let (mappings, mut gaps) = layouts(&scenario, &args.lab.layouts, mongodb.is_some())?;
+    let (settings, most) = if args.lab.quick { (QUICK, QUICK_AGGREGATES) } else { (FULL, u64::MAX) };
+    let sizing = args.lab.sizing(most);
     let drills = Arc::new(Drills::plan(Arc::new(Dataset::new(scenario.clone(), sizing)?), settings)?);
     gaps.extend(drills.gaps.clone());
-    let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
+    let folder = args.lab.folder(&scenario, &persistbench_report::drills::PATHS, RECORD)?;
 
     // One layout at a time, which a migration doubles.
     let data_bytes = super::stored_bytes(&drills.dataset, 2);
@@ -67,26 +56,28 @@ pub fn run(args: Args) -> Result {
         (drills.clone(), mappings.iter().map(|mapping| mapping.layout().name.clone()).collect_vec());
     gaps.extend(mongodb.is_some().then(|| Gap::new(None, "On MongoDB, only the races are run.")));
     let (kept, finished) = Kept::pair();
-    let outcome = session::run_with(
+    let outcome = session::run_on(
         &Request { server: &args.server, data_bytes, keep_schema: None },
+        !mappings.is_empty(),
         mongodb.as_ref(),
-        async move |session: &Session| {
-            let Session { database, progress, .. } = session;
+        async move |Servers { postgres, mongodb, progress }: Servers| {
             let (so_far, mut servers) = (RefCell::new(Findings::default()), Vec::new());
-            if !mappings.is_empty() {
-                servers.push(database.info(session.origin.clone()).await?);
+            if let Some(session) = postgres {
+                servers.push(session.database.info(session.origin.clone()).await?);
             }
-            if let Some(mongodb) = &session.mongodb {
+            if let Some(mongodb) = mongodb {
                 servers.push(mongodb.info().await?);
             }
             let found = |more| {
                 so_far.borrow_mut().add(more);
                 kept.keep((so_far.borrow().clone(), servers.clone()));
             };
-            if !mappings.is_empty() {
-                planned.on_postgres(database, &mappings, REWRITTEN_SHARE, progress.clone(), &found).await?;
+            if let Some(session) = postgres {
+                planned
+                    .on_postgres(&session.database, &mappings, REWRITTEN_SHARE, progress.clone(), &found)
+                    .await?;
             }
-            if let Some(mongodb) = &session.mongodb {
+            if let Some(mongodb) = mongodb {
                 mongodb.race(&planned, progress.clone(), &found).await?;
             }
             Ok((so_far.take(), servers))
@@ -110,15 +101,14 @@ pub fn run(args: Args) -> Result {
     let run = DrillRun {
         format: FORMAT,
         scenario: environment::scenario(&scenario),
-        command: Repeat::new("drill", &args.scenario)
-            .switch("quick", args.quick)
-            .flag("rows", args.rows)
-            .flag("layout", &args.layouts)
+        command: args
+            .lab
+            .repeat("drill")
             .switch(mongodb.as_ref().map_or("", mongodb::Source::flag), mongodb.is_some())
             .on(&args.server),
         started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         elapsed_s: started.elapsed().as_secs_f64(),
-        quick: args.quick,
+        quick: args.lab.quick,
         partial: ending.early(),
         environment: Environment {
             mongodb: servers.get(1).cloned(),
@@ -132,7 +122,7 @@ pub fn run(args: Args) -> Result {
     };
     ending.after(folder.publish_with(
         persistbench_report::drills::render(&run),
-        ("drills.json", run.to_json()),
+        (RECORD, run.to_json()),
         &persistbench_report::drills::terminal_summary(&run),
     ))?;
     let broken = run.results.iter().filter(|seen| seen.breaks_its_promise());

@@ -8,6 +8,7 @@ pub mod completions;
 pub mod drill;
 pub mod generate;
 pub mod init;
+mod lab_flags;
 pub mod load;
 pub mod query;
 mod repeat;

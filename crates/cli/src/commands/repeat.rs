@@ -36,7 +36,8 @@ impl Repeat {
             .settings
             .iter()
             .fold(self, |words, (name, value)| words.flag("set", [format!("{name}={value}")]))
-            .flag("time-limit", server.time_limit.map(|limit| format!("{}ms", limit.as_millis())));
+            .flag("time-limit", server.time_limit.map(|limit| format!("{}ms", limit.as_millis())))
+            .switch("skip-disk-check", server.skip_disk_check);
         let Repeat(words) = match session::source(server) {
             Source::Automatic => set,
             Source::Postgres(PostgresChoice::Major(major)) => set.flag("postgres", [major]),

@@ -11,7 +11,7 @@ use crate::output::{Folder, RUN_FILE};
 pub fn run(args: &args::Report) -> Result {
     let (path, run) = saved_run(&args.run)?;
     let out = args.out.as_deref().or(path.parent()).unwrap_or(Path::new(""));
-    Folder::new(out.into())?.render(&run)
+    Folder::render(out.into(), &run)
 }
 
 /// The run in this file or folder, and the path of its file.

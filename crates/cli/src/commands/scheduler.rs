@@ -1,6 +1,6 @@
 //! `scheduler`, and the hidden command that its worker processes run.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,21 +8,20 @@ use chrono::{SecondsFormat, Utc};
 use itertools::Itertools;
 use persistbench_harness::REWRITTEN_SHARE;
 use persistbench_lab::{Lab, Observations, WorkerCommand};
-use persistbench_model::{Dataset, Scenario, Sizing};
+use persistbench_model::{Dataset, Scenario};
 use persistbench_postgres::{Layout, Mapping};
 use persistbench_record::FORMAT;
 use persistbench_record::scheduler::{Cell, Intervals, SchedulerRun, Settings, Style};
 use persistbench_server::Source;
 
-use super::repeat::Repeat;
+use super::lab_flags::LabFlags;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
-use crate::output::Folder;
 use crate::session::{self, Request, Session};
-use crate::values::count;
 use crate::{args, builtin, environment};
 
 pub const WORKER_COMMAND: &str = "scheduler-worker";
+const RECORD: &str = "scheduler.json";
 
 /// What flags leave open.
 struct Defaults {
@@ -50,26 +49,18 @@ const QUICK: Defaults = Defaults {
 };
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("scenario", |flag| flag.help("A scenario file with a [scheduler], or the name of a built-in one")),
+    mut_arg("quick", |flag| flag.help("A first look: at most 5,000 aggregates, intervals a tenth as long and 10 crashes")),
+    mut_arg("layouts", |flag| flag.help("Any of plain, document, private-fields and the scenario's hybrids"))
+)]
 pub struct Args {
-    /// A scenario file with a [scheduler], or the name of a built-in one
-    #[arg(default_value = builtin::DEFAULT)]
-    scenario: PathBuf,
-    /// Where to write scheduler.md, scheduler.json and charts/ [default: reports/<scenario>]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// A first look: at most 5,000 aggregates, intervals a tenth as long and 10 crashes
-    #[arg(long)]
-    quick: bool,
-    /// The total of aggregates, such as 50k [default: as the scenario says]
-    #[arg(long, value_name = "N", value_parser = count)]
-    rows: Option<u64>,
+    #[command(flatten)]
+    lab: LabFlags,
     /// Any of poll-all, poll-due, notify and channel. With this or --layout, every combination runs
     /// [default: each style on plain, notify on each layout, and poll-all on document]
     #[arg(long = "style", value_name = "S", value_delimiter = ',')]
     styles: Vec<String>,
-    /// Any of plain, document, private-fields and the scenario's hybrids
-    #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
-    layouts: Vec<String>,
     /// The period of poll-all, the slowest of poll-due and the safety net of notify [default: 5s]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     interval: Option<u64>,
@@ -116,10 +107,9 @@ fn downtime(text: &str) -> std::result::Result<u64, String> {
 
 pub fn run(args: Args) -> Result {
     let (started, started_at) = (Instant::now(), Utc::now());
-    let scenario = builtin::open(&args.scenario)?;
-    let defaults = if args.quick { QUICK } else { FULL };
-    let most = defaults.most_aggregates;
-    let sizing = args.rows.map_or(Sizing::AtMost(most), |rows| Sizing::Total(rows.min(most)));
+    let scenario = builtin::open(&args.lab.scenario)?;
+    let defaults = if args.lab.quick { QUICK } else { FULL };
+    let sizing = args.lab.sizing(defaults.most_aggregates);
     let settings = settings(&args, &defaults)?;
     let lab = Lab {
         layouts: layouts(&scenario, &args)?,
@@ -129,11 +119,11 @@ pub fn run(args: Args) -> Result {
         commit_time: defaults.commit_time,
         worker: WorkerCommand {
             program: std::env::current_exe()?,
-            arguments: vec![WORKER_COMMAND.into(), "--".into(), args.scenario.clone().into()],
+            arguments: vec![WORKER_COMMAND.into(), "--".into(), args.lab.scenario.clone().into()],
         },
     };
     lab.check()?;
-    let folder = Folder::new(args.out.clone().unwrap_or_else(|| Path::new("reports").join(&scenario.name)))?;
+    let folder = args.lab.folder(&scenario, &persistbench_report::scheduler::PATHS, RECORD)?;
 
     let data_bytes = super::stored_bytes(&lab.dataset, lab.layouts.len());
     let (kept, finished) = Kept::pair();
@@ -156,7 +146,7 @@ pub fn run(args: Args) -> Result {
         command: command(&args),
         started_at: started_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         elapsed_s: started.elapsed().as_secs_f64(),
-        quick: args.quick,
+        quick: args.lab.quick,
         partial: ending.early(),
         environment: environment::describe(server),
         settings,
@@ -167,7 +157,7 @@ pub fn run(args: Args) -> Result {
     };
     ending.after(folder.publish_with(
         persistbench_report::scheduler::render(&run),
-        ("scheduler.json", run.to_json()),
+        (RECORD, run.to_json()),
         &persistbench_report::scheduler::terminal_summary(&run),
     ))?;
     let broken = run.results.iter().filter(|cell| cell.breaks_its_promise());
@@ -199,7 +189,7 @@ fn layouts(scenario: &Scenario, args: &Args) -> Result<Vec<(Mapping, Vec<Style>)
         (Layout::private_fields(), vec![Style::Notify]),
     ];
     let usual = usual.into_iter().chain(super::hybrids(scenario).map(|hybrid| (hybrid, vec![Style::Notify])));
-    let chosen: Vec<_> = match (&args.layouts[..], &args.styles[..]) {
+    let chosen: Vec<_> = match (&args.lab.layouts[..], &args.styles[..]) {
         ([], []) => usual.map(|(layout, styles)| (layout.name, styles)).collect(),
         ([], _) => usual.map(|(layout, _)| (layout.name, styles.clone())).collect(),
         (names, _) => names.iter().map(|name| (name.trim().to_string(), styles.clone())).unique().collect(),
@@ -226,11 +216,9 @@ fn settings(args: &Args, defaults: &Defaults) -> Result<Settings> {
 
 fn command(args: &Args) -> String {
     let with_unit = |value: Option<u64>, unit: &str| value.map(|value| format!("{value}{unit}"));
-    Repeat::new("scheduler", &args.scenario)
-        .switch("quick", args.quick)
-        .flag("rows", args.rows)
+    args.lab
+        .repeat("scheduler")
         .flag("style", &args.styles)
-        .flag("layout", &args.layouts)
         .flag("interval", with_unit(args.interval, "ms"))
         .flag("fast-interval", with_unit(args.fast_interval, "ms"))
         .flag("batch", args.batch)

@@ -8,7 +8,7 @@ use persistbench_lab::drills::{Drills, Found};
 use persistbench_model::Scenario;
 use persistbench_record::ServerInfo;
 use persistbench_server::Options;
-use persistbench_store::{Host, Progress};
+use persistbench_store::{Host, Leftover, Progress};
 
 use super::{Source, not_built};
 use crate::commands::Forms;
@@ -27,6 +27,10 @@ impl Server {
     }
 
     pub fn connector(&self) -> fn() -> Result<Connection> {
+        match *self {}
+    }
+
+    pub async fn sweep(&self, _: Duration) -> Result<Vec<Leftover>> {
         match *self {}
     }
 

@@ -39,13 +39,21 @@ impl Args {
         let source = match (&self.mongodb, &self.mongodb_url) {
             (Some(bin_dir), _) => Source::Throwaway { bin_dir: bin_dir.clone() },
             (_, Some(url)) => Source::Url(url.clone()),
-            _ if layouts.iter().any(|name| is_layout(name)) => (std::env::var(URL_VARIABLE).ok())
-                .filter(|url| !url.is_empty())
-                .map_or(Source::Throwaway { bin_dir: None }, Source::Url),
+            _ if layouts.iter().any(|name| is_layout(name)) => {
+                url_in_environment().unwrap_or(Source::Throwaway { bin_dir: None })
+            }
             _ => return Ok(None),
         };
         if cfg!(feature = "mongodb") { Ok(Some(source)) } else { Err(not_built()) }
     }
+}
+
+/// A build without the driver has no use for it.
+pub fn url_in_environment() -> Option<Source> {
+    std::env::var(URL_VARIABLE)
+        .ok()
+        .filter(|url| cfg!(feature = "mongodb") && !url.is_empty())
+        .map(Source::Url)
 }
 
 fn not_built() -> Failure {
@@ -71,8 +79,9 @@ impl Source {
                 "It ran standalone, so it wrote no oplog, which a replica set adds to each write."
             }
             Source::Url(_) => {
-                "Its journal's bytes include other sessions' writes, and its sizes on disk are those of its last \
-                 checkpoint unless this user may ask for one."
+                "Its journal's bytes include other sessions' writes, and its sizes on disk were not measured, \
+                 since forcing a checkpoint is not ours to do on this server: a collection's size is that of its \
+                 documents before compression, and an index's is as of the last checkpoint, which may be far too small."
             }
         };
         format!(

@@ -9,7 +9,7 @@ use persistbench_model::Scenario;
 use persistbench_mongodb::{Address, Database, Form, MongoHost, Workspace};
 use persistbench_record::ServerInfo;
 use persistbench_server::{Mongod, Options};
-use persistbench_store::{Host, Progress};
+use persistbench_store::{Host, Leftover, Progress};
 
 use super::{LAYOUT, Source};
 use crate::commands::{Forms, sql};
@@ -45,6 +45,11 @@ impl Server {
         let origin = self.throwaway.as_ref().map_or("an existing server".into(), Mongod::origin);
         let settings = self.throwaway.as_ref().map_or(&[][..], Mongod::settings).to_vec();
         move || Ok(Connection { database: Database::open(workspace)?, origin, settings })
+    }
+
+    /// Removes what killed runs left. They have `wait` to finish dying.
+    pub async fn sweep(&self, wait: Duration) -> Result<Vec<Leftover>> {
+        Ok(self.workspace.sweep(wait).await?)
     }
 
     /// What stays if `stop` fails.

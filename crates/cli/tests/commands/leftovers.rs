@@ -77,12 +77,22 @@ fn a_schema_stays_while_somebody_builds_on_it() {
     let (project, database) = (Project::new(SHOP), Database::new());
     let killed = kill_a_run(&project, &database);
     database.sql(&format!(
-        "CREATE TABLE {killed}.t (id int PRIMARY KEY); CREATE VIEW {killed}.own AS TABLE {killed}.t"
+        "CREATE TABLE {killed}.t (id int PRIMARY KEY); CREATE VIEW {killed}.own AS TABLE {killed}.t;
+         CREATE TABLE {killed}.parts (id serial) PARTITION BY LIST (id);
+         CREATE FUNCTION {killed}.f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+         CREATE TRIGGER own BEFORE INSERT ON {killed}.t EXECUTE FUNCTION {killed}.f()"
     ));
     for (create, drop) in [
         ("CREATE VIEW mine AS TABLE #.t", "DROP VIEW mine"),
         ("CREATE TABLE mine (id int REFERENCES #.t)", "DROP TABLE mine"),
         ("CREATE TABLE mine (copy #.t)", "DROP TABLE mine"),
+        ("CREATE TABLE mine (); CREATE POLICY p ON mine USING (EXISTS (TABLE #.t))", "DROP TABLE mine"),
+        (
+            "CREATE TABLE mine (); CREATE TRIGGER g BEFORE INSERT ON mine EXECUTE FUNCTION #.f()",
+            "DROP TABLE mine",
+        ),
+        ("CREATE TABLE mine (id int DEFAULT nextval('#.parts_id_seq'))", "DROP TABLE mine"),
+        ("CREATE TABLE mine PARTITION OF #.parts DEFAULT", "DROP TABLE mine"),
     ] {
         database.sql(&create.replace('#', &killed));
         let output = project.command_on(&database, "clean").output().unwrap();

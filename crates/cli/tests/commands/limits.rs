@@ -92,5 +92,9 @@ fn more_data_than_the_disk_holds_is_refused() {
         "aggregates.A = 1\nentity.A = { x = { type = 'text', length = 1_000_000 } }\nquery.q.from = 'A'",
     );
     let message = project.command("bench shop.toml --rows 1000m").fails_with(2);
-    assert!(message.contains("MB free"), "{message}");
+    assert!(message.contains("MB free") && message.contains("--skip-disk-check"), "{message}");
+    // Only a server that is being started can refuse this setting.
+    let message =
+        project.command("bench shop.toml --rows 1000m --skip-disk-check --set work_mem=lots").fails_with(2);
+    assert!(message.contains("work_mem"), "{message}");
 }

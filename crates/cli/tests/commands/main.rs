@@ -12,6 +12,7 @@ mod init;
 mod leftovers;
 mod limits;
 mod mongodb;
+mod ownership;
 mod passwords;
 mod printing;
 mod privacy;

@@ -73,9 +73,11 @@ fn a_statement_past_the_time_limit_costs_only_its_cell() {
     assert!(summary.contains("timed out"), "{summary}");
     assert!(project.read("out/report.md").contains("Ruled out: `plain-own (tuned)` (timed out on `first`)"));
 
-    let query = "query shop.toml first --layout plain-own --time-limit 1s";
-    let message = project.command_on(&database, query).fails_with(3);
-    assert!(message.contains("past the time limit of 1 s"), "{message}");
+    for limit in ["--time-limit 1s", "--set statement_timeout=1000"] {
+        let query = format!("query shop.toml first --layout plain-own {limit}");
+        let message = project.command_on(&database, &query).fails_with(3);
+        assert!(message.contains("past the time limit of 1 s"), "{message}");
+    }
     assert_eq!((database.sleeper(), database.contents()), (None, vec![]));
 }
 
@@ -131,14 +133,10 @@ fn a_run_under_nohup_outlives_its_terminal() {
 #[test]
 fn an_interrupted_drill_keeps_its_races() {
     let (project, database) = (stalling(), Database::new());
-    // The first migration stalls, and the races come before it.
-    database.sql(
-        "CREATE FUNCTION stall() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
-           IF current_query() ~ 'RENAME COLUMN' THEN PERFORM pg_sleep(600); END IF; END $$;
-         CREATE EVENT TRIGGER stall ON ddl_command_start EXECUTE FUNCTION stall()",
-    );
+    stall_renames(&database);
     let drill = "drill orders --quick --rows 200 --layout plain --out .";
-    project.write("drills.md", "the last whole one");
+    let whole = "The last whole one\n\n## Repeat this run\n\n```sh\npersistbench drill orders\n```\n";
+    project.write("drills.md", whole);
     let mut running = Running::start(&mut project.command_on(&database, drill));
     running.until(|| database.sleeper());
     running.signal(Signal::Interrupt);
@@ -150,5 +148,63 @@ fn an_interrupted_drill_keeps_its_races() {
         (&json!("interrupted"), vec!["unique", "lost-update"])
     );
     assert!(project.read("partial/drills.md").contains("This report is partial"));
-    assert!(project.read("drills.md") == "the last whole one" && database.contents().is_empty());
+    assert!(project.read("drills.md") == whole && database.contents().is_empty());
+}
+
+/// The first migration stalls, and the races come before it.
+fn stall_renames(database: &Database) {
+    database.sql(
+        "CREATE FUNCTION stall() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+           IF current_query() ~ 'RENAME COLUMN' THEN PERFORM pg_sleep(600); END IF; END $$;
+         CREATE EVENT TRIGGER stall ON ddl_command_start EXECUTE FUNCTION stall()",
+    );
+}
+
+#[test]
+fn a_migration_past_the_time_limit_is_given_up_and_the_drill_goes_on() {
+    let (project, database) = (stalling(), Database::new());
+    stall_renames(&database);
+    project
+        .command_on(&database, "drill orders --quick --rows 200 --layout plain --out . --time-limit 4s")
+        .succeeds();
+    let page = project.read("drills.md");
+    assert!(page.contains("was given up: a statement ran past the time limit of 4 s"), "{page}");
+    assert!(outcome_words(&project.json("drills.json")).contains(&"migrated"));
+}
+
+fn outcome_words(run: &Json) -> Vec<&str> {
+    run["results"].as_array().unwrap().iter().map(|seen| seen["outcome"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn racing_clients_and_workers_are_held_to_the_time_limit() {
+    let (project, database) = (stalling(), Database::new());
+    // Only a session that has a limit stalls, so a command whose clients had none would succeed.
+    database.sql(
+        "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           IF current_setting('statement_timeout') <> '0' THEN PERFORM pg_sleep(600); END IF; RETURN NULL; END $$;
+         CREATE FUNCTION arm() RETURNS event_trigger LANGUAGE plpgsql AS $$ DECLARE made text; BEGIN
+           FOR made IN SELECT object_identity FROM pg_event_trigger_ddl_commands() WHERE object_type = 'table' LOOP
+             EXECUTE format('CREATE TRIGGER stall AFTER UPDATE ON %s FOR EACH ROW EXECUTE FUNCTION public.stall()', made);
+           END LOOP; END $$;
+         CREATE EVENT TRIGGER arm ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION arm()",
+    );
+    for words in ["drill shop.toml", "scheduler jobs --rows 60 --style poll-due --workers 1 --crashes 1"] {
+        let mut command =
+            project.command_on(&database, &format!("{words} --quick --layout plain --time-limit 1s"));
+        let message = Running::start(&mut command).ends_with(3);
+        assert!(message.contains("past the time limit of 1 s"), "{words}: {message}");
+    }
+}
+
+#[test]
+fn a_file_that_comes_during_the_run_stays_and_so_do_the_results() {
+    let (project, database) = (stalling(), Database::new());
+    let running = Running::stalled(&project, &database);
+    std::fs::create_dir(project.path().join("out")).unwrap();
+    project.write("out/run.json", "mine");
+    running.signal(Signal::Interrupt);
+    assert!(running.ends_with(130).contains("so it is in out/report-1 instead"));
+    assert_eq!(project.read("out/run.json"), "mine");
+    assert_partial(&project, "out/report-1", "interrupted");
 }

@@ -9,7 +9,7 @@ use persistbench_postgres::{Layout, PgHost};
 use persistbench_store::{AggregateKey, Candidate, Host, SpellingId, Store, StoreError, TrialCost, Tunable};
 
 use crate::support::{Fixture, database};
-use crate::{check, survey};
+use crate::{check, is_excused, survey};
 
 /// By operation.
 type Candidates = Vec<Vec<Candidate>>;
@@ -100,7 +100,7 @@ pub async fn conform_candidates(
             let referee =
                 Referee { dataset: &dataset, operation, store: scratch.store(), prepared: &*prepared };
             match referee.apply(case).await {
-                Err(StoreError::Unsupported(_)) => {
+                Err(StoreError::Unsupported(why)) if is_excused(scratch.store(), &why) => {
                     let after = case.touched.iter().map(|touched| (&touched.key, touched.after.as_ref()));
                     scratch.store().put(&after.collect_vec()).await.unwrap()
                 }

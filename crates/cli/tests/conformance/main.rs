@@ -20,7 +20,7 @@ use std::sync::Arc;
 use persistbench_harness::{Cases, Referee, Stop, Survey};
 use persistbench_model::Dataset;
 use persistbench_postgres::{FetchShape, Layout, Spelling};
-use persistbench_store::{StoreError, Stored};
+use persistbench_store::{Store, StoreError, Stored};
 use support::Fixture;
 
 const EXECUTIONS: usize = 3;
@@ -40,6 +40,14 @@ fn layouts(fixture: &Fixture) -> Vec<Layout> {
         .collect()
 }
 
+/// Whether a store may leave an operation out for this reason. MongoDB's own tests say which it may.
+fn is_excused(store: &dyn Store, why: &str) -> bool {
+    store.key().layout == "mongodb"
+        || ["needs a server built with ICU", "one join would multiply the lists"]
+            .iter()
+            .any(|known| why.contains(known))
+}
+
 /// Plays every case, and panics with the SQL unless each outcome is the evaluator's. Gives whether
 /// the store supports the operation.
 async fn check(referee: Referee<'_>, cases: &Cases, bystanders: &[Stored], context: &str) -> bool {
@@ -54,8 +62,7 @@ async fn check(referee: Referee<'_>, cases: &Cases, bystanders: &[Stored], conte
     };
     let why = match played.await {
         Ok(()) => return true,
-        // A server without ICU cannot lower text.
-        Err(Stop::Store(StoreError::Unsupported(_))) => return false,
+        Err(Stop::Store(StoreError::Unsupported(why))) if is_excused(referee.store, &why) => return false,
         Err(Stop::Wrong(mismatch)) => mismatch.to_string(),
         Err(Stop::Store(error)) => error.to_string(),
     };

@@ -138,6 +138,7 @@ impl Changes {
             Some(Observation::new(&mapping.layout().name, step.cost?, subject, Outcome::NotNeeded))
         };
         let mut observations = idle.into_iter().filter_map(not_needed).collect_vec();
+        let mut gaps = Vec::new();
         // One at a time, so that no other layout's vacuum or checkpoint falls into a measurement.
         for (mapping, step) in due {
             let (layout, loaded) = (&mapping.layout().name, std::slice::from_ref(&mapping));
@@ -147,34 +148,15 @@ impl Changes {
                 .await?
                 .remove(0);
             site.progress.stage(&format!("migrating {subject} on {layout}"), None);
-            let queries = if step.old_sql.is_some() { &self.queries[..] } else { &[] };
-            let mut before = Vec::new();
-            for (operation, query, arguments) in queries {
-                before.push(store.ask((operation, query), arguments, &store).await?);
-            }
-            let cost = store.migrate(&step.migration).await?;
-            let today = store.after(&step.migration);
-            let violations = damaged(&today, expected).await?;
-            if let Some(variant) = step.cost {
-                let outcome = if violations == 0 { Outcome::Migrated } else { Outcome::SilentlyWrong };
-                observations.push(Observation {
-                    violations,
-                    cost: Some(cost),
-                    statements: step.migration.statements.clone(),
-                    ..Observation::new(layout, variant, subject, outcome)
-                });
-            }
-            for ((operation, query, arguments), before) in queries.iter().zip(before) {
-                let Some(variant) = step.old_sql else { break };
-                let after = store.ask((operation, query), arguments, &today).await?;
-                let blank = Observation::new(layout, variant, subject, Outcome::Unaffected);
-                observations.push(compare(
-                    site.dataset.model(),
-                    (operation, query),
-                    before.reply,
-                    after,
-                    blank,
-                )?);
+            match self.take(site, (&store, layout), &step, (subject, expected), &mut observations).await {
+                Err(late @ StoreError::TimedOut(_)) => {
+                    let drill = if step.old_sql.is_some() { Drill::Rename } else { Drill::Migrate };
+                    gaps.push(Gap::new(
+                        drill,
+                        format!("On {layout}, the change to {subject} was given up: {late}."),
+                    ));
+                }
+                taken => taken?,
             }
             site.database.unload(loaded).await?;
         }
@@ -190,7 +172,43 @@ impl Changes {
                 format!("On {layout}, {query} found nothing before the rename or after it."),
             ))
         };
-        (site.found)(Findings { results, gaps: vacuous.into_iter().filter_map(gap).collect() });
+        gaps.extend(vacuous.into_iter().filter_map(gap));
+        (site.found)(Findings { results, gaps });
+        Ok(())
+    }
+
+    /// Migrates one loaded layout, with the old SQL before and after.
+    async fn take(
+        &self,
+        site: &Site<'_>,
+        (store, layout): (&PgStore<'_>, &str),
+        step: &Step,
+        (subject, expected): (&str, &[Stored]),
+        observations: &mut Vec<Observation>,
+    ) -> Result<()> {
+        let queries = if step.old_sql.is_some() { &self.queries[..] } else { &[] };
+        let mut before = Vec::new();
+        for (operation, query, arguments) in queries {
+            before.push(store.ask((operation, query), arguments, store).await?);
+        }
+        let cost = store.migrate(&step.migration).await?;
+        let today = store.after(&step.migration);
+        let violations = damaged(&today, expected).await?;
+        if let Some(variant) = step.cost {
+            let outcome = if violations == 0 { Outcome::Migrated } else { Outcome::SilentlyWrong };
+            observations.push(Observation {
+                violations,
+                cost: Some(cost),
+                statements: step.migration.statements.clone(),
+                ..Observation::new(layout, variant, subject, outcome)
+            });
+        }
+        for ((operation, query, arguments), before) in queries.iter().zip(before) {
+            let Some(variant) = step.old_sql else { break };
+            let after = store.ask((operation, query), arguments, &today).await?;
+            let blank = Observation::new(layout, variant, subject, Outcome::Unaffected);
+            observations.push(compare(site.dataset.model(), (operation, query), before.reply, after, blank)?);
+        }
         Ok(())
     }
 }

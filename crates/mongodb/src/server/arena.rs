@@ -12,7 +12,7 @@ use persistbench_store::{
 
 use super::MongoStore;
 use super::database::Verb;
-use crate::compile::{Compiler, Spelling, to_bson};
+use crate::compile::{Compiler, Spelling, find, to_bson};
 use crate::indexes::Index;
 use crate::schema::VERSION;
 use crate::shell;
@@ -75,7 +75,7 @@ struct MongoClient<'a> {
 impl MongoClient<'_> {
     async fn send(&self, aggregate: usize, (verb, statement): (Verb, RawDocumentBuf)) -> Result<Saved> {
         let (collection, execution) = (self.store.collection(aggregate), &mut Execution::default());
-        match self.store.database.write_all(verb, &collection, vec![statement], execution).await {
+        match self.store.database.write_all(verb, &collection, vec![statement], Some(execution)).await {
             Err(StoreError::Failed(said)) if said.contains(DUPLICATE) => {
                 Ok(Saved::Duplicate(DUPLICATE.into()))
             }
@@ -95,7 +95,9 @@ impl Client for MongoClient<'_> {
     }
 
     async fn load(&mut self, key: &AggregateKey) -> Result<Value> {
-        self.loaded = self.store.fetch(std::slice::from_ref(key)).await?.pop();
+        let (store, by_id) = (self.store, doc! { "_id": to_bson(&key.id)? });
+        let command = store.database.limited(find(store.collection(key.aggregate), by_id));
+        self.loaded = store.load(key.aggregate, &command, &mut Execution::default()).await?.pop();
         match &self.loaded {
             Some(stored) => Ok(stored.value.clone()),
             None if self.store.too_large => {

@@ -10,7 +10,7 @@ use mongodb::bson::{Bson, Document, RawArrayBuf, RawDocument, RawDocumentBuf, do
 use persistbench_record::{ServerInfo, Setting};
 use persistbench_store::{Execution, Result, StoreError};
 
-use super::Workspace;
+use super::{Workspace, leftovers};
 
 /// A command may have 16 MiB and 100,000 statements, and no statement is under 20 bytes.
 const BATCH_BYTES: usize = 1 << 20;
@@ -63,9 +63,12 @@ impl Database {
         self.driver.run_command(command).await.map_err(|error| self.workspace.failure(error))
     }
 
+    fn limit_ms(&self) -> i32 {
+        self.workspace.time_limit.as_millis().clamp(1, i32::MAX as u128) as i32
+    }
+
     pub(super) fn limited(&self, mut command: Document) -> Document {
-        let limit_ms = self.workspace.time_limit.as_millis().clamp(1, i32::MAX as u128);
-        command.insert("maxTimeMS", limit_ms as i32);
+        command.insert("maxTimeMS", self.limit_ms());
         command
     }
 
@@ -115,14 +118,17 @@ impl Database {
         }
     }
 
-    /// Sends statements of one kind in as few commands as is sensible.
+    /// Sends statements of one kind in as few commands as is sensible. An operation's come with its `execution`,
+    /// and are held to the time limit. Loading and restoring are not.
     pub(super) async fn write_all(
         &self,
         verb: Verb,
         collection: &str,
         statements: Vec<RawDocumentBuf>,
-        execution: &mut Execution,
+        execution: Option<&mut Execution>,
     ) -> Result<u64> {
+        let (is_limited, mut untimed) = (execution.is_some(), Execution::default());
+        let execution = execution.unwrap_or(&mut untimed);
         let (mut matched, mut statements) = (0, statements.into_iter().peekable());
         while statements.peek().is_some() {
             let mut batch = RawArrayBuf::new();
@@ -131,7 +137,11 @@ impl Database {
             }) {
                 batch.push(statement);
             }
-            matched += self.write(verb.command(collection, batch), execution).await?;
+            let mut command = verb.command(collection, batch);
+            if is_limited {
+                command.append(cstr!("maxTimeMS"), self.limit_ms());
+            }
+            matched += self.write(command, execution).await?;
         }
         Ok(matched)
     }
@@ -150,12 +160,23 @@ impl Database {
         Ok(self.storage_engine().await?.map_or(0, |engine| number(&engine, &["log", "log bytes written"])))
     }
 
-    /// Sizes on disk are those of the last checkpoint. A user's server may refuse to make one now.
+    /// Sizes on disk are those of the last checkpoint. One is for the whole server, so only ours is made to.
     pub(super) async fn checkpoint(&self) -> Result<()> {
-        match self.driver.client().database("admin").run_command(doc! { "fsync": 1 }).await {
-            Err(error) if self.workspace.is_throwaway => Err(self.workspace.failure(error)),
-            _ => Ok(()),
+        if self.is_throwaway() {
+            let fsync = self.driver.client().database("admin").run_command(doc! { "fsync": 1 }).await;
+            fsync.map_err(|error| self.workspace.failure(error))?;
         }
+        Ok(())
+    }
+
+    pub(super) fn is_throwaway(&self) -> bool {
+        self.workspace.is_throwaway
+    }
+
+    /// Comes before anything else is written, so that `clean` knows the database.
+    pub(super) async fn mark(&self) -> Result<()> {
+        let _in_use = self.workspace.in_use().await?;
+        leftovers::mark(&self.driver).await.map_err(|error| self.workspace.failure(error))
     }
 
     /// `settings` are those that a throwaway server was started with.

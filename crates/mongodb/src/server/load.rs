@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use mongodb::bson::{RawArrayBuf, RawDocumentBuf, doc, rawdoc};
 use persistbench_model::{Batch, Dataset, mix};
-use persistbench_store::{Execution, Progress, Result, StoreError};
+use persistbench_store::{Progress, Result, StoreError};
 use tokio::sync::mpsc;
 
 use super::database::Verb;
@@ -50,6 +50,7 @@ impl Database {
         let schema = Arc::new(Schema::new(&dataset.scenario));
         let mut stores: Vec<_> =
             forms.iter().map(|form| MongoStore::new(self, schema.clone(), *form)).collect();
+        self.mark().await?;
         for collection in stores.iter().flat_map(MongoStore::collections) {
             self.run(doc! { "create": collection }).await?;
         }
@@ -101,9 +102,9 @@ impl Database {
                 rawdoc! { "q": { "_id": { "$in": rewritten.clone() } }, "u": { "$inc": { "__v": by } }, "multi": true }
             };
             try_join_all(forms.iter().map(async |form| {
-                let (collection, untimed) = (schema.collection(*form, aggregate), &mut Execution::default());
-                self.write_all(Verb::Insert, &collection, documents.clone(), untimed).await?;
-                self.write_all(Verb::Update, &collection, vec![step(1), step(-1)], untimed).await
+                let collection = schema.collection(*form, aggregate);
+                self.write_all(Verb::Insert, &collection, documents.clone(), None).await?;
+                self.write_all(Verb::Update, &collection, vec![step(1), step(-1)], None).await
             }))
             .await?;
             progress.advance(count as u64);

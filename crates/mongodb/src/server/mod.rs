@@ -4,6 +4,7 @@ mod arena;
 mod database;
 mod explain;
 mod host;
+mod leftovers;
 mod load;
 mod prepared;
 mod store;

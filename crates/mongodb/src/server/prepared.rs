@@ -122,7 +122,7 @@ impl MongoPrepared<'_> {
                         Verb::Insert,
                         &store.collection(aggregate),
                         documents.collect(),
-                        &mut execution,
+                        Some(&mut execution),
                     )
                     .await?;
             }
@@ -139,7 +139,9 @@ impl MongoPrepared<'_> {
                     let Saves { verb, statements, changed } =
                         self.load_and_change(load, request, &mut execution).await?;
                     let expected = statements.len() as u64;
-                    if database.write_all(verb, &collection, statements, &mut execution).await? != expected {
+                    if database.write_all(verb, &collection, statements, Some(&mut execution)).await?
+                        != expected
+                    {
                         return Err(StoreError::Failed(
                             "something else changed an aggregate between its load and its save".into(),
                         ));

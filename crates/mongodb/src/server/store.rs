@@ -142,7 +142,11 @@ impl<'a> MongoStore<'a> {
             columns: fields.chain([column(VERSION, "int".into())]).collect(),
             owners: vec![],
             rows: number(stats, &["count"]),
-            heap_bytes: number(stats, &["storageSize"]).saturating_sub(number(stats, &["freeStorageSize"])),
+            heap_bytes: match self.database.is_throwaway() {
+                true => number(stats, &["storageSize"]).saturating_sub(number(stats, &["freeStorageSize"])),
+                // Without a checkpoint the file may still be empty.
+                false => number(stats, &["size"]),
+            },
             uncompressed_bytes: Some(number(stats, &["size"])),
             toast_bytes: 0,
             indexes: indexes.map(|name| IndexSize { name: name.clone(), bytes: index_bytes(name) }).collect(),
@@ -204,9 +208,7 @@ impl Store for MongoStore<'_> {
                 }
                 statements.push(statement);
             }
-            self.database
-                .write_all(verb, &self.collection(aggregate), statements, &mut Execution::default())
-                .await?;
+            self.database.write_all(verb, &self.collection(aggregate), statements, None).await?;
         }
         Ok(())
     }

@@ -7,8 +7,10 @@ use mongodb::Client;
 use mongodb::bson::doc;
 use mongodb::error::{Error, ErrorKind};
 use mongodb::options::{ClientOptions, ConnectionString, ServerAddress};
-use persistbench_store::{Result, StoreError};
+use persistbench_store::{Leftover, Result, StoreError};
 use tokio::sync::{RwLock, RwLockReadGuard};
+
+use super::leftovers;
 
 /// Its partial indexes take `$in`.
 const OLDEST_MAJOR: i32 = 6;
@@ -26,7 +28,8 @@ pub enum Address {
 
 pub struct Workspace {
     options: ClientOptions,
-    name: String,
+    /// It belongs to the runtime that opened the workspace. Its connection shows that the run is alive.
+    keeper: mongodb::Database,
     pub(super) is_throwaway: bool,
     pub(super) time_limit: Duration,
     /// Read during each command. MongoDB creates a database at the first write, so one that came after the
@@ -62,16 +65,21 @@ impl Workspace {
             Address::Socket(path) => ClientOptions::builder().hosts([ServerAddress::Unix { path }]).build(),
             Address::Url(url) => ClientOptions::parse(parse(&url)?).await.map_err(unreachable)?,
         };
-        options.app_name.get_or_insert("persistbench".into());
+        let name = leftovers::new_name();
+        options.app_name = Some(name.clone());
         options.server_selection_timeout.get_or_insert(CONNECT_LIMIT);
-        let name = format!("persistbench_{:016x}", rand::random::<u64>());
-        let workspace = Workspace { options, name, is_throwaway, time_limit, removed: RwLock::new(false) };
+        // A secondary may lack what was just written, the mark included.
+        options.selection_criteria = None;
+        let mut lasting = options.clone();
+        (lasting.min_pool_size, lasting.max_idle_time) = (Some(1), None);
+        let keeper = Client::with_options(lasting).map_err(unreachable)?.database(&name);
+        let workspace = Workspace { options, keeper, is_throwaway, time_limit, removed: RwLock::new(false) };
         workspace.check().await?;
         Ok(workspace)
     }
 
     async fn check(&self) -> Result<()> {
-        let database = self.connect()?;
+        let database = &self.keeper;
         let hello = database.run_command(doc! { "hello": 1 }).await.map_err(unreachable)?;
         if hello.get_str("msg").is_ok_and(|role| role == "isdbgrid") {
             return Err(StoreError::Refused(
@@ -94,12 +102,12 @@ impl Workspace {
     }
 
     pub fn name(&self) -> &str {
-        &self.name
+        self.keeper.name()
     }
 
     /// With connections of its own, which belong to the current runtime.
     pub(super) fn connect(&self) -> Result<mongodb::Database> {
-        Ok(Client::with_options(self.options.clone()).map_err(unreachable)?.database(&self.name))
+        Ok(Client::with_options(self.options.clone()).map_err(unreachable)?.database(self.name()))
     }
 
     /// To be held while a command runs.
@@ -112,18 +120,26 @@ impl Workspace {
         }
     }
 
-    /// Waits for the commands that are running, and refuses any more.
+    /// Cancels the commands that are running, refuses any more, and drops the database.
     pub async fn remove(&self) -> Result<()> {
-        *self.removed.write().await = true;
-        // A database goes with its last collection, and dropping those takes no right beyond writing.
-        let database = self.connect()?;
-        let dropped = async {
-            for name in database.list_collection_names().await? {
-                database.collection::<()>(&name).drop().await?;
+        // Again and again, since a command may be on its way. One that cannot be cancelled is waited for.
+        let cancelling = async {
+            loop {
+                let _ = leftovers::cancel(self.keeper.client(), self.name()).await;
+                tokio::time::sleep(Duration::from_millis(50)).await;
             }
-            Ok(())
         };
-        dropped.await.map_err(|error| self.failure(error))
+        tokio::select! {
+            biased;
+            mut removed = self.removed.write() => *removed = true,
+            () = cancelling => {}
+        }
+        leftovers::remove(&self.keeper).await.map_err(|error| self.failure(error))
+    }
+
+    /// Removes the databases that this user's killed runs left. Runs have `wait` to finish dying.
+    pub async fn sweep(&self, wait: Duration) -> Result<Vec<Leftover>> {
+        leftovers::sweep(self.keeper.client(), wait).await.map_err(|error| self.failure(error))
     }
 
     pub(super) fn failure(&self, error: Error) -> StoreError {
@@ -144,7 +160,7 @@ impl Workspace {
     }
 }
 
-fn reason(error: &Error) -> String {
+pub(super) fn reason(error: &Error) -> String {
     match &*error.kind {
         ErrorKind::Command(refusal) => refusal.code_name.clone(),
         ErrorKind::Authentication { .. } => "it refused the user name or the password".into(),

@@ -1,5 +1,7 @@
 //! One worker's connection. Each method is a step between which a worker may die.
 
+use std::time::{Duration, Instant};
+
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use persistbench_model::{Arguments, TypeId, Value};
@@ -80,6 +82,7 @@ pub struct Desk<'a> {
     channel: &'a str,
     connection: PgConnection,
     sent: i64,
+    time_limit: Duration,
 }
 
 fn instant(micros: Micros) -> DateTime<Utc> {
@@ -93,16 +96,24 @@ fn unreadable() -> StoreError {
 impl<'a> Desk<'a> {
     pub async fn open(workspace: &'a Workspace, statements: &'a Statements) -> Result<Desk<'a>> {
         let mut connection = workspace.connect().await?;
-        run(&mut connection, PLAN_ONCE).await?;
+        let time_limit = workspace.time_limit;
+        run(&mut connection, format!("{PLAN_ONCE}; SET statement_timeout = {}", time_limit.as_millis()))
+            .await?;
         if let Strategy::Claim { .. } = statements.strategy {
             run(&mut connection, BY_INDEX).await?;
         }
-        Ok(Desk { statements, channel: workspace.schema(), connection, sent: 0 })
+        Ok(Desk { statements, channel: workspace.schema(), connection, sent: 0, time_limit })
     }
 
     async fn send(&mut self, text: &str, bounds: &[Bound]) -> Result<Vec<PgRow>> {
         self.sent += 1;
-        bound_query(text.into(), bounds).fetch_all(&mut self.connection).await.map_err(failure)
+        let started = Instant::now();
+        match bound_query(text.into(), bounds).fetch_all(&mut self.connection).await.map_err(failure) {
+            Err(StoreError::Outage(_)) if started.elapsed() >= self.time_limit => {
+                Err(StoreError::TimedOut(self.time_limit))
+            }
+            outcome => outcome,
+        }
     }
 
     async fn execute(&mut self, sql: &Sql, now: Micros, extras: &[Bound]) -> Result<Vec<PgRow>> {
@@ -224,7 +235,7 @@ impl<'a> Desk<'a> {
     pub async fn meter(&mut self) -> Result<Meter> {
         // Before version 15 counts go through a collector, whose answers may be half a second old.
         if self.connection.server_version_num().is_some_and(|version| version < 150_000) {
-            run(&mut self.connection, "SELECT pg_sleep(0.6)").await?;
+            run(&mut self.connection, "SET LOCAL statement_timeout = 0; SELECT pg_sleep(0.6)").await?;
         }
         let read = sqlx::query_as(METER).bind(self.statements.tables());
         let (buffers, wal_bytes) = read.fetch_one(&mut self.connection).await.map_err(failure)?;

@@ -5,9 +5,12 @@ use persistbench_model::{Arguments, Operation, UniqueRule, Value};
 use persistbench_store::{
     AggregateKey, Arena, Client, Constrained, Constraint, Guard, Request, Result, Saved, StoreError, Stored,
 };
-use sqlx::{AssertSqlSafe, Executor, PgConnection};
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, Executor, PgConnection, Postgres};
 
 use super::exchange::Exchange;
+use super::line::Line;
 use super::{PgStore, bound_query, failure, run};
 use crate::compile::Spelling;
 use crate::operation::Compiled;
@@ -44,6 +47,14 @@ pub(super) async fn attempt(connection: &mut PgConnection, sql: String) -> Resul
     connection.execute(sqlx::raw_sql(AssertSqlSafe(sql))).await.err().map(Refusal::of).transpose()
 }
 
+/// Gives a statement's rows, or the server's refusal of it.
+pub(super) async fn provoke(
+    connection: &mut PgConnection,
+    statement: Query<'_, Postgres, PgArguments>,
+) -> Result<std::result::Result<Vec<PgRow>, Refusal>> {
+    statement.fetch_all(connection).await.map(Ok).or_else(|error| Refusal::of(error).map(Err))
+}
+
 impl PgStore<'_> {
     fn enforcement(&self, rule: &UniqueRule) -> Enforcement {
         Enforcer { model: &self.scenario.model, mapping: &self.mapping, rule }.enforcement()
@@ -67,29 +78,30 @@ impl Arena for PgStore<'_> {
     async fn client<'a>(&'a self) -> Result<Box<dyn Client + 'a>> {
         let mut connection = self.database.workspace.connect().await?;
         run(&mut connection, "SET default_transaction_isolation = 'read committed'").await?;
-        Ok(Box::new(PgClient { store: self, connection, loaded: None }))
+        let line = Line::new(connection, self.database.workspace.time_limit);
+        Ok(Box::new(PgClient { store: self, line, loaded: None }))
     }
 
     async fn constrain(&self, rule: &UniqueRule) -> Result<Constraint> {
         let connection = &mut *self.database.connection.lock().await;
         let enforcement = self.enforcement(rule);
-        let statements = match &enforcement {
-            Enforcement::Index { name, definition } => {
-                vec![tidy(&format!("CREATE UNIQUE INDEX {} {definition}", quoted(name)))]
+        let (statements, doubt) = match &enforcement {
+            Enforcement::Index { name, definition, doubt } => {
+                (vec![tidy(&format!("CREATE UNIQUE INDEX {} {definition}", quoted(name)))], *doubt)
             }
-            Enforcement::KeyTable { create, .. } => create.clone(),
-            Enforcement::None { attempt, .. } => attempt.iter().cloned().collect(),
+            Enforcement::KeyTable { create, .. } => (create.clone(), None),
+            Enforcement::None { reason } => {
+                let outcome = Constrained::Impossible { reason: reason.to_string(), said: None };
+                return Ok(Constraint { statements: vec![], outcome });
+            }
         };
         let outcome = match (attempt(connection, statements.join("; ")).await?, enforcement) {
-            (refusal, Enforcement::None { reason, .. }) => {
-                Constrained::Impossible { reason: reason.into(), said: refusal.map(|refusal| refusal.said) }
-            }
             (None, _) => Constrained::Built,
             (Some(Refusal { code, said }), _) if code != UNIQUE_VIOLATION => Constrained::Impossible {
-                reason: "the server will not build the index".into(),
+                reason: doubt.unwrap_or("the server will not build the index").into(),
                 said: Some(said),
             },
-            (Some(Refusal { said, .. }), Enforcement::Index { name, definition }) => {
+            (Some(Refusal { said, .. }), Enforcement::Index { name, definition, .. }) => {
                 let left = leaves_invalid_index(connection, &name, &definition).await?;
                 Constrained::MetDuplicates { said, leaves_invalid_index: Some(left) }
             }
@@ -111,7 +123,7 @@ impl Arena for PgStore<'_> {
 
 struct PgClient<'a> {
     store: &'a PgStore<'a>,
-    connection: PgConnection,
+    line: Line,
     /// With gaps in its lists.
     loaded: Option<Stored>,
 }
@@ -120,11 +132,11 @@ impl PgClient<'_> {
     async fn send(&mut self, save: Save<'_>, guard: Guard) -> Result<Saved> {
         let (form, bounds) = save.finish();
         let statement = bound_query(self.store.save_statement(form).to_string(), &bounds);
-        match statement.fetch_all(&mut self.connection).await.map_err(Refusal::of) {
+        match self.line.play(false, async |connection| provoke(connection, statement).await).await? {
             Ok(saved) if saved.is_empty() && guard == Guard::Versioned => Ok(Saved::Stale),
             Ok(_) => Ok(Saved::Done),
-            Err(Ok(Refusal { code, said })) if code == UNIQUE_VIOLATION => Ok(Saved::Duplicate(said)),
-            Err(refusal) => Err(StoreError::Failed(format!("PostgreSQL says: {}", refusal?.said))),
+            Err(Refusal { code, said }) if code == UNIQUE_VIOLATION => Ok(Saved::Duplicate(said)),
+            Err(refusal) => Err(StoreError::Failed(format!("PostgreSQL says: {}", refusal.said))),
         }
     }
 }
@@ -134,8 +146,11 @@ impl Client for PgClient<'_> {
     async fn count(&mut self, query: &Operation, arguments: &Arguments) -> Result<u64> {
         let store = self.store;
         let compiled = Compiled::new(&store.scenario.model, &store.mapping, &Spelling::default(), query);
-        let exchange = Exchange::new(store, &mut self.connection);
-        Ok(exchange.perform(&compiled, &Request::query(arguments)).await?.rows.len() as u64)
+        let request = Request::query(arguments);
+        let answer = self.line.play(false, async |connection| {
+            Exchange::new(store, connection).perform(&compiled, &request).await
+        });
+        Ok(answer.await?.rows.len() as u64)
     }
 
     async fn insert(&mut self, aggregate: usize, value: &Value) -> Result<Saved> {
@@ -145,7 +160,9 @@ impl Client for PgClient<'_> {
     }
 
     async fn load(&mut self, key: &AggregateKey) -> Result<Value> {
-        self.loaded = self.store.load(&mut self.connection, std::iter::once(key)).await?.pop();
+        let loaded =
+            self.line.play(false, async |connection| self.store.load(connection, std::iter::once(key)).await);
+        self.loaded = loaded.await?.pop();
         let value = self.loaded.as_ref().map(|stored| close_gaps(&stored.value));
         value.ok_or_else(|| StoreError::Failed("something else removed an aggregate".into()))
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use persistbench_store::{Result, StoreError};
+use persistbench_store::{Leftover, Result, StoreError};
 use sqlx::{ConnectOptions, Connection, PgConnection};
 
-use super::leftovers::{self, Leftover};
+use super::leftovers;
 use super::{PATIENCE, Workspace, failure, fitness, patiently, silence};
 
 const PULSE: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use persistbench_store::{Result, StoreError};
+use persistbench_store::{DYING_TIME, Fate, Leftover, Result, StoreError};
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
@@ -15,21 +15,22 @@ use super::{failure, fitness, patiently, run};
 use crate::sql::quoted;
 
 const PREFIX: &str = "persistbench_";
-/// The server takes a second to notice that a client is gone in the middle of a statement.
-const DYING_TIME: Duration = Duration::from_secs(5);
 
 const MARKED: &str = "
     SELECT nspname::text, obj_description(oid, 'pg_namespace') FROM pg_namespace
     WHERE starts_with(nspname, $1) AND pg_has_role(nspowner, 'USAGE') ORDER BY 1";
 
-/// What CASCADE would take from another schema. A view depends through its rule, which has no schema.
+/// What CASCADE would take from another schema. A view's rule, a policy, a trigger and a column's default have
+/// no schema, so their table's counts. What has neither, such as a cast, is not ours.
 const OUTSIDE_DEPENDENT: &str = "
-    SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
-    WHERE deptype = 'n' AND refobjid >= 16384 AND (pg_identify_object(refclassid, refobjid, 0)).schema = quote_ident($1)
-      AND quote_ident($1) <> coalesce(
-        (SELECT (pg_identify_object('pg_class'::regclass, ev_class, 0)).schema FROM pg_rewrite
-         WHERE classid = 'pg_rewrite'::regclass AND oid = objid),
-        (pg_identify_object(classid, objid, 0)).schema)
+    SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend dependent
+    WHERE deptype IN ('n', 'a') AND refobjid >= 16384
+      AND CASE WHEN (pg_identify_object(refclassid, refobjid, 0)).schema = quote_ident($1) THEN NOT coalesce(
+        (pg_identify_object(classid, objid, 0)).schema = quote_ident($1),
+        (SELECT bool_and((pg_identify_object(refclassid, refobjid, 0)).schema = quote_ident($1)) FROM pg_depend
+         WHERE classid = dependent.classid AND objid = dependent.objid
+           AND deptype IN ('a', 'i') AND refclassid = 'pg_class'::regclass),
+        false) END
     LIMIT 1";
 
 /// It is also the `application_name` of the run's connections, and the name of its scratch schema.
@@ -100,17 +101,6 @@ impl RunName {
     }
 }
 
-pub struct Leftover {
-    pub schema: String,
-    pub fate: Fate,
-}
-
-pub enum Fate {
-    Removed,
-    InUse,
-    Stuck(StoreError),
-}
-
 /// Removes the scratch schemas of this database that no run uses any more, and that this role may drop.
 pub async fn clean(options: &PgConnectOptions) -> Result<Vec<Leftover>> {
     fitness::refuse_transaction_pooler(options).await?;
@@ -135,7 +125,7 @@ pub(super) async fn sweep(connection: &mut PgConnection, wait: Duration) -> Resu
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         };
-        leftovers.push(Leftover { schema, fate });
+        leftovers.push(Leftover { kind: "schema", name: schema, fate });
     }
     Ok(leftovers)
 }

@@ -1,4 +1,4 @@
-//! The measuring connection, which is held to a time limit while it plays an operation.
+//! A connection that is held to a time limit while it plays an operation.
 //!
 //! The server does the cancelling. A client that only stopped waiting would leave the statement running.
 

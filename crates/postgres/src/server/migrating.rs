@@ -10,7 +10,7 @@ use persistbench_record::drills::Cost;
 use persistbench_store::{Result, Store};
 use sqlx::{Connection, PgConnection};
 
-use super::arena::{Refusal, attempt};
+use super::arena::{attempt, provoke};
 use super::counters::{Counting, can_read_wal};
 use super::{PgStore, bound_query, failure, run, run_each};
 use crate::compile::Compiler;
@@ -60,9 +60,20 @@ async fn is_blocked(
 
 impl<'a> PgStore<'a> {
     pub async fn migrate(&self, migration: &Migration) -> Result<Cost> {
-        let mut watcher = self.database.workspace.connect().await?;
         let after_checkpoint = self.checkpoint().await?;
-        let connection = &mut *self.database.connection.lock().await;
+        let watched = async |connection: &mut PgConnection| {
+            self.migrate_watched(connection, migration, after_checkpoint).await
+        };
+        self.database.connection.play(false, watched).await
+    }
+
+    async fn migrate_watched(
+        &self,
+        connection: &mut PgConnection,
+        migration: &Migration,
+        after_checkpoint: bool,
+    ) -> Result<Cost> {
+        let mut watcher = self.database.workspace.connect().await?;
         let backend: i32 = sqlx::query_scalar("SELECT pg_backend_pid()")
             .fetch_one(&mut *connection)
             .await
@@ -122,16 +133,22 @@ impl<'a> PgStore<'a> {
         arguments: &Arguments,
         reader: &PgStore<'_>,
     ) -> Result<Asked> {
-        let (model, connection) = (&self.scenario.model, &mut *self.database.connection.lock().await);
+        let model = &self.scenario.model;
         let spelling = self.mapping.tuning.spellings.get(&operation.name).cloned().unwrap_or_default();
         let reading = Compiler::new(model, &self.mapping, &spelling).query(query);
         let bounds = reading.inputs.bind(model, arguments, &[]);
-        let reply = match bound_query(reading.sql.clone(), &bounds).fetch_all(connection).await {
+        let statement = bound_query(reading.sql.clone(), &bounds);
+        let reply = match self
+            .database
+            .connection
+            .play(true, async |connection| provoke(connection, statement).await)
+            .await?
+        {
             Ok(rows) => Reply::Rows {
                 received: rows.len() as u64,
                 answer: reading.decoder.decode(&reader.scenario.model, &rows).map(|(answer, _)| answer),
             },
-            Err(error) => Reply::Error(Refusal::of(error)?.said),
+            Err(refusal) => Reply::Error(refusal.said),
         };
         Ok(Asked { sql: reading.sql, reply })
     }

@@ -26,7 +26,7 @@ pub use database::Database;
 pub(crate) use exchange::bound_query;
 pub use host::PgHost;
 pub use keeper::Keeper;
-pub use leftovers::{Fate, Leftover, clean};
+pub use leftovers::clean;
 pub use load::encode_for_copy;
 pub use migrating::{Asked, Reply};
 use persistbench_store::{Result, StoreError};

@@ -38,7 +38,7 @@ pub struct Workspace {
     /// Whether the whole server is ours, and started with `overrides`.
     pub(crate) throwaway: bool,
     /// For each statement of an operation.
-    pub(super) time_limit: Duration,
+    pub(crate) time_limit: Duration,
     /// On a server of our own: the superuser, and the password of the role that does the work.
     admin: Option<(PgConnectOptions, String)>,
     /// Keeps workers from reconnecting into a schema that is being dropped.
@@ -53,6 +53,7 @@ pub struct Invitation {
     run: RunName,
     overrides: Vec<(String, String)>,
     throwaway: bool,
+    time_limit: Duration,
 }
 
 /// The driver's own URL leaves out `options`, escapes no names, and puts `file: ` before a certificate's path.
@@ -107,9 +108,6 @@ impl Workspace {
                 "a schema's name takes 1 to 63 bytes of visible text, and cannot start with pg_".into(),
             ));
         }
-        if overrides.iter().any(|(name, _)| name.eq_ignore_ascii_case("statement_timeout")) {
-            return Err(StoreError::Refused("use --time-limit instead of --set statement_timeout".into()));
-        }
         // A scenario may hold SQL, so on our own server nothing runs as the superuser that need not.
         let admin = throwaway.then(|| {
             (options.clone().disable_statement_logging(), format!("{:032x}", rand::random::<u128>()))
@@ -142,12 +140,13 @@ impl Workspace {
             run: self.run,
             overrides: self.overrides.clone(),
             throwaway: self.throwaway,
+            time_limit: self.time_limit,
         }
     }
 
     /// The same schema, which stays its owner's to remove.
     pub fn joined(invitation: Invitation) -> Result<Workspace> {
-        let Invitation { url, schema, run, overrides, throwaway } = invitation;
+        let Invitation { url, schema, run, overrides, throwaway, time_limit } = invitation;
         let options: PgConnectOptions = url
             .parse()
             .map_err(|_| StoreError::Failed("cannot pass this server's address to a worker".into()))?;
@@ -160,7 +159,7 @@ impl Workspace {
             run,
             overrides,
             throwaway,
-            time_limit: DEFAULT_TIME_LIMIT,
+            time_limit,
             admin: None,
             removed: AtomicBool::new(false),
         })

@@ -11,12 +11,13 @@ use crate::mapping::{ColumnId, Home, Mapping, Slot, TableId};
 use crate::sql::{self, SqlType, quoted, tidy};
 
 pub(crate) enum Enforcement {
-    /// `definition` follows the name in `CREATE UNIQUE INDEX`.
-    Index { name: String, definition: String },
+    /// `definition` follows the name in `CREATE UNIQUE INDEX`. `doubt` says why the server is expected to
+    /// refuse it; if it does not, this is an index like any other.
+    Index { name: String, definition: String, doubt: Option<&'static str> },
     /// A side table of the keys alone, which triggers keep right.
     KeyTable { create: Vec<String>, drop: Vec<String> },
-    /// `attempt` is the index that one would try, for the server to judge.
-    None { reason: &'static str, attempt: Option<String> },
+    /// There is no statement to try.
+    None { reason: &'static str },
 }
 
 pub(crate) struct Enforcer<'a> {
@@ -27,14 +28,18 @@ pub(crate) struct Enforcer<'a> {
 
 impl Enforcer<'_> {
     pub fn enforcement(&self) -> Enforcement {
-        let none = |reason| Enforcement::None { reason, attempt: None };
+        let none = |reason| Enforcement::None { reason };
+        let index = |(table, definition): &(TableId, String), doubt| Enforcement::Index {
+            name: name_for(&self.mapping[*table].name, &self.rule.name, definition),
+            definition: definition.clone(),
+            doubt,
+        };
         if self.read().any(|expr| expr.contains(&|kind| *kind == ExprKind::Now)) {
             return none("the rule reads the clock, and an index cannot");
         }
         let indexes = self.indexes();
-        if let Some([(table, definition)]) = indexes.as_deref() {
-            let name = name_for(&self.mapping[*table].name, &self.rule.name, definition);
-            return Enforcement::Index { name, definition: definition.clone() };
+        if let Some([only]) = indexes.as_deref() {
+            return index(only, None);
         }
         if self.mapping.layout.remedy == Some(Remedy::SideTable) {
             return self.key_table();
@@ -42,10 +47,12 @@ impl Enforcer<'_> {
         let places = self.model.places_of(self.rule.entity);
         let is_in_jsonb = |place| self.mapping.homes(self.model, place).last() == Some(&Home::Json);
         match places.iter().find_map(|place| self.index_into_list(*place)) {
-            Some(attempt) => Enforcement::None {
-                reason: "the entity sits in a list inside a jsonb value, and a unique index has one key for each row",
-                attempt: Some(attempt),
-            },
+            Some(attempt) => index(
+                &attempt,
+                Some(
+                    "the entity sits in a list inside a jsonb value, and a unique index has one key for each row",
+                ),
+            ),
             None if indexes.is_some() || places.iter().filter(|place| is_in_jsonb(**place)).count() > 1 => {
                 none("the entity is kept in several places, and a unique index covers one")
             }
@@ -118,7 +125,7 @@ impl Enforcer<'_> {
     }
 
     /// An index on every item, if this place is in a list inside a jsonb value.
-    fn index_into_list(&self, place: PlaceId) -> Option<String> {
+    fn index_into_list(&self, place: PlaceId) -> Option<(TableId, String)> {
         let step = |name: &str| format!(".{}", serde_json::Value::from(name));
         let mut table = self.mapping.roots[self.model.aggregate_of(place)];
         let (mut slot, mut path, mut in_list) = (&self.mapping[table].content, String::from("$"), false);
@@ -143,11 +150,7 @@ impl Enforcer<'_> {
         path.extend(own.iter().flat_map(|own| &own.steps).map(|name| step(name)));
         let document = Expr::col(self.mapping[table].columns[*column].name.clone());
         let items = sql::call("jsonb_path_query", [document, sql::text(&path)]);
-        Some(tidy(&format!(
-            "CREATE UNIQUE INDEX ON {} ({})",
-            quoted(&self.mapping[table].name),
-            key(&items, "")
-        )))
+        Some((table, format!("ON {} ({})", quoted(&self.mapping[table].name), key(&items, ""))))
     }
 
     fn key_table(&self) -> Enforcement {

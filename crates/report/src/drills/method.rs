@@ -1,10 +1,48 @@
 //! How the drills were run, and what they leave out.
 
-use persistbench_record::drills::DrillRun;
+use itertools::Itertools;
+use persistbench_record::drills::{DrillRun, Outcome};
 
+use super::{grouped, layouts};
 use crate::markdown::{Page, Table};
-use crate::markup::{code, text};
+use crate::markup::{Markup, code, text};
 use crate::sections::machine;
+
+/// Which outcomes the server showed, and which follow from a layout with nothing sent.
+fn evidence(run: &DrillRun) -> String {
+    let cases = |outcome, was_refused| {
+        let results = run
+            .results
+            .iter()
+            .filter(|seen| seen.outcome == outcome && seen.server_said.is_some() == was_refused);
+        let case = |(subject, results): (_, Vec<_>)| {
+            format!("{} on {}", code(subject), layouts(&results, Markup::Markdown))
+        };
+        grouped(results, |seen| &seen.subject).into_iter().map(case).join("; ")
+    };
+    let exceptions = [
+        (
+            "For \"cannot be enforced\", the server refused the one index that was tried, and it is worked out from the \
+             layout that no other would do",
+            cases(Outcome::Unenforceable, true),
+        ),
+        (
+            "\"Cannot be enforced\" is worked out from the layout alone, with no statement sent",
+            cases(Outcome::Unenforceable, false),
+        ),
+        (
+            "\"Is a column already\" is worked out from the layout, with no statement sent",
+            cases(Outcome::NotNeeded, false),
+        ),
+    ];
+    let exceptions = exceptions
+        .iter()
+        .filter(|(_, cases)| !cases.is_empty())
+        .map(|(how, cases)| format!("{how}: {cases}. "))
+        .join("");
+    let other = if exceptions.is_empty() { "" } else { "other " };
+    format!("**Observed or worked out.** {exceptions}Every {other}outcome was observed on the server.")
+}
 
 pub fn write(page: &mut Page, run: &DrillRun) {
     let checkpoints = match run
@@ -21,6 +59,7 @@ pub fn write(page: &mut Page, run: &DrillRun) {
     };
     page.heading(2, "Method");
     page.bullets([
+        evidence(run),
         "**Races.** Each client has its own connection, and each statement is a transaction, on PostgreSQL at `READ COMMITTED`. \
          A barrier holds every client between its read and its write. That shows what can happen, \
          not how often it will. Duplicates and lost changes are counted in what the server holds afterwards."

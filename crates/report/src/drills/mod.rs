@@ -13,6 +13,9 @@ use crate::markdown::{Page, Table};
 use crate::markup::{Markup, code, text};
 use crate::numbers::count;
 
+/// The paths that `render` gives.
+pub const PATHS: [&str; 1] = ["drills.md"];
+
 pub fn render(run: &DrillRun) -> Vec<OutputFile> {
     let mut page = Page::default();
     page.heading(1, &format!("Drills: {}", text(run.scenario.title.as_ref().unwrap_or(&run.scenario.name))));
@@ -23,7 +26,7 @@ pub fn render(run: &DrillRun) -> Vec<OutputFile> {
     change::migrate(&mut page, run);
     method::write(&mut page, run);
     let mut files = page.into_files();
-    files[0].path = "drills.md".into();
+    files[0].path = PATHS[0].into();
     files
 }
 

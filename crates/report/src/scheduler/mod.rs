@@ -15,6 +15,9 @@ use crate::markdown::{Page, Table};
 use crate::markup::{Markup, code, text};
 use crate::numbers::count;
 
+/// The paths that `render` may give.
+pub const PATHS: [&str; 2] = ["scheduler.md", "charts/scheduler-lag.svg"];
+
 /// `scheduler.md`, followed by the chart that it links to.
 pub fn render(run: &SchedulerRun) -> Vec<OutputFile> {
     let mut page = Page::default();
@@ -46,7 +49,7 @@ pub fn render(run: &SchedulerRun) -> Vec<OutputFile> {
     parts::write(&mut page, run);
     method::write(&mut page, run);
     let mut files = page.into_files();
-    files[0].path = "scheduler.md".into();
+    files[0].path = PATHS[0].into();
     files
 }
 

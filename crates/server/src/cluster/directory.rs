@@ -76,11 +76,11 @@ impl Directory {
     }
 
     /// Refuses data that would fill the disk, which other programs need too.
-    pub fn check_room(&self, data_bytes: u64) -> Result<(), ServerError> {
+    pub fn check_room(&self, options: &crate::Options) -> Result<(), ServerError> {
         let free = self.free_bytes().map_err(ServerError::io("find the free room on the disk"))?;
         // The log holds everything once more, since no checkpoint lets go of it.
-        let needed = EMPTY_CLUSTER_BYTES + 2 * u128::from(data_bytes);
-        if needed <= free {
+        let needed = EMPTY_CLUSTER_BYTES + 2 * u128::from(options.data_bytes);
+        if needed <= free || options.skip_disk_check {
             return Ok(());
         }
         let parent = self.path().parent().unwrap_or(self.path()).into();

@@ -36,7 +36,7 @@ impl Cluster {
         let password = connect::random_password();
         let arguments = settings::arguments(options, memory_bytes());
         let directory = Directory::create(&account, &password)?;
-        directory.check_room(options.data_bytes)?;
+        directory.check_room(options)?;
         let supervisor = Supervisor::spawn(&account, &binaries.dir, &directory, &arguments)
             .map_err(ServerError::io("start the throwaway cluster"))?;
         let login = connect::throwaway_login(&password).socket(directory.socket_dir());

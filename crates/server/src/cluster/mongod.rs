@@ -41,7 +41,7 @@ impl Mongod {
         let arguments: Vec<_> = settings.iter().map(|(name, value)| format!("--{name}={value}")).collect();
         // Unlike PostgreSQL, it runs as root.
         let directory = Directory::create(&Account::Current, "")?;
-        directory.check_room(options.data_bytes)?;
+        directory.check_room(options)?;
         let supervisor =
             Supervisor::run(include_str!("mongod.sh"), &Account::Current, &program, &directory, &arguments)
                 .map_err(ServerError::io("start the throwaway mongod"))?;

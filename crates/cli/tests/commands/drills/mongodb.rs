@@ -22,6 +22,7 @@ fn races_are_forced_and_a_multikey_index_misses_rivals_in_one_document() {
 #[test]
 fn awkward_names_race_like_any_others() {
     let drilled = Drilled::of(&Project::new(super::AWKWARD), "shop.toml --layout mongodb");
+    assert!(drilled.page.contains("layout alone, with no statement sent: `anywhere` on `mongodb`."));
     assert_races_are_forced(&drilled);
     assert_eq!(drilled.layouts(Constraint, "<b>own | rule</b>", Holds), ["mongodb"]);
     assert_eq!(drilled.layouts(Constraint, "anywhere", Unenforceable), ["mongodb"]);

@@ -52,6 +52,8 @@ fn a_rule_on_the_items_of_a_list_needs_rows_to_be_enforced() {
     for seen in ORDERS.all(Constraint).into_iter().filter(|seen| seen.outcome == Unenforceable) {
         assert!(seen.server_said.as_ref().unwrap().contains("0A000") && seen.race.is_none(), "{seen:?}");
     }
+    let refused = format!("no other would do: `{rule}` on `document` and `document-promoted`.");
+    assert!(ORDERS.page.contains(&refused) && !ORDERS.page.contains("layout alone"), "{}", ORDERS.page);
     let with_rows = ["private-fields", "plain", "document-side-table"];
     assert_eq!(ORDERS.layouts(ConstraintInOneAggregate, rule, Holds), with_rows);
 }

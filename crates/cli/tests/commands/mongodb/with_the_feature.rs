@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use persistbench_mongodb::driver::Client;
-use persistbench_mongodb::driver::bson::doc;
+use persistbench_mongodb::driver::bson::{Document, doc};
 use persistbench_server::{Mongod, Options};
 use sysinfo::Signal;
 
@@ -37,6 +37,20 @@ impl Theirs {
 
     fn with<T>(&self, work: impl AsyncFnOnce(Client) -> T) -> T {
         self.runtime.block_on(async { work(Client::with_uri_str(self.url("")).await.unwrap()).await })
+    }
+
+    fn admin(&self, command: Document) -> Document {
+        self.with(async |client| client.database("admin").run_command(command).await.unwrap())
+    }
+
+    /// Starts a long run, and gives the database that it has begun to fill.
+    fn start_run(&self, project: &Project) -> (Running, String) {
+        let before = self.databases();
+        let mut running = Running::start(
+            project.command(LONG_RUN).env("PERSISTBENCH_MONGODB_URL", self.url("me:hunter2@")),
+        );
+        let name = running.until(|| self.databases().into_iter().find(|name| !before.contains(name)));
+        (running, name)
     }
 
     fn databases(&self) -> Vec<String> {
@@ -88,6 +102,7 @@ fn alone_it_needs_no_postgresql() {
     project
         .command("bench shop.toml --quick --untuned --layout mongodb --postgres ./none --out out")
         .succeeds();
+    project.command("drill shop.toml --quick --layout mongodb --postgres ./none --out out").succeeds();
     let report = project.read("out/report.md");
     for absent in ["PostgreSQL", "TOAST", "| Buffers", "HOT", "EXPLAIN EXECUTE", "full-page"] {
         assert!(!report.contains(absent), "{absent}");
@@ -117,6 +132,10 @@ fn a_users_server_is_left_as_it_was_and_no_password_is_repeated() {
         .command("bench shop.toml --quick --layout mongodb --out out --mongodb-url")
         .arg(&url)
         .succeeds();
+    let status = theirs.admin(doc! { "serverStatus": 1 });
+    let counts =
+        ["metrics", "commands", "fsync"].iter().fold(&status, |all, key| all.get_document(key).unwrap());
+    assert_eq!(counts.get_i64("total").unwrap(), 0);
     let written = summary + &project.read("out/report.md") + &project.read("out/run.json");
     assert!(written.contains("--mongodb-url=URL") && !written.contains("hunter2"));
     for (words, code) in [
@@ -130,15 +149,52 @@ fn a_users_server_is_left_as_it_was_and_no_password_is_repeated() {
         assert!(!message.contains("hunter2"), "{words}: {message}");
     }
 
-    let mut running = Running::start(project.command(LONG_RUN).env("PERSISTBENCH_MONGODB_URL", &url));
-    running.until(|| (theirs.databases().len() == 2).then_some(()));
+    // The lock holds the run's write for good, so the run gets to its drop only by cancelling that.
+    let (mut running, name) = theirs.start_run(&project);
+    let waits = |drops: bool| {
+        let ask = doc! { "currentOp": 1, "appName": &name, "waitingForLock": true, "command.drop": { "$exists": drops } };
+        theirs.admin(ask).get_array("inprog").unwrap().first().map(drop)
+    };
+    theirs.admin(doc! { "fsync": 1, "lock": true });
+    running.until(|| waits(false));
     running.signal(Signal::Interrupt);
+    running.until(|| waits(true));
+    theirs.admin(doc! { "fsyncUnlock": 1 });
     running.ends_with(130);
     assert_eq!(theirs.databases(), ["shop"]);
     assert_eq!(
         theirs.with(async |client| client.database("shop").list_collection_names().await.unwrap()),
         ["orders"]
     );
+}
+
+#[test]
+fn clean_and_the_next_run_remove_a_killed_runs_database_and_no_other() {
+    let (project, theirs) = (Project::new(SHOP), Theirs::new());
+    theirs.with(async |client| {
+        let alike = client.database("persistbench_00000000000000aa");
+        alike.collection("mine").insert_one(doc! {}).await.unwrap();
+    });
+    let (live, _) = theirs.start_run(&project);
+    // With nothing under way, only its idle connections show that it lives.
+    live.signal(Signal::Stop);
+    let others = theirs.databases();
+    for words in ["clean", "query shop.toml first --layout mongodb"] {
+        let (running, killed) = theirs.start_run(&project);
+        drop(running);
+        let connections = doc! { "currentOp": 1, "$all": true, "appName": &killed, "command.maxAwaitTimeMS": { "$exists": false } };
+        eventually(|| {
+            theirs.admin(connections.clone()).get_array("inprog").unwrap().is_empty().then_some(())
+        });
+        let output =
+            project.command(words).arg("--mongodb-url").arg(theirs.url("me:hunter2@")).output().unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(
+            output.status.success() && said.contains(&format!("Removed the MongoDB database {killed}")),
+            "{said}"
+        );
+        assert_eq!(theirs.databases(), others);
+    }
 }
 
 /// The id of the process that holds the lock of a data directory under `home`.

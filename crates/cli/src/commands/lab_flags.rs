@@ -1,0 +1,46 @@
+//! The flags that `drill` and `scheduler` share. Each command adds its own words to their help.
+
+use std::path::PathBuf;
+
+use persistbench_model::{Scenario, Sizing};
+
+use super::repeat::Repeat;
+use crate::builtin;
+use crate::failure::Result;
+use crate::output::{self, Folder};
+use crate::values::count;
+
+#[derive(clap::Args)]
+pub struct LabFlags {
+    /// A scenario file, or the name of a built-in one
+    #[arg(default_value = builtin::DEFAULT)]
+    pub scenario: PathBuf,
+    /// Where to write the report and its JSON file [default: reports/<scenario>]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[arg(long)]
+    pub quick: bool,
+    /// The total of aggregates, such as 50k [default: as the scenario says]
+    #[arg(long, value_name = "N", value_parser = count)]
+    rows: Option<u64>,
+    #[arg(long = "layout", value_name = "L", value_delimiter = ',')]
+    pub layouts: Vec<String>,
+}
+
+impl LabFlags {
+    pub fn sizing(&self, most: u64) -> Sizing {
+        self.rows.map_or(Sizing::AtMost(most), |rows| Sizing::Total(rows.min(most)))
+    }
+
+    /// For a report with these paths, and its record.
+    pub fn folder(&self, scenario: &Scenario, paths: &[&str], record: &str) -> Result<Folder> {
+        Folder::new(output::chosen_path(self.out.as_deref(), &scenario.name), paths.iter().chain([&record]))
+    }
+
+    pub fn repeat(&self, command: &str) -> Repeat {
+        Repeat::new(command, &self.scenario)
+            .switch("quick", self.quick)
+            .flag("rows", self.rows)
+            .flag("layout", &self.layouts)
+    }
+}
