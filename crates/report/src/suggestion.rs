@@ -1,11 +1,11 @@
 //! What the search for a hybrid found, and whether that held when it was measured afresh.
 
-use persistbench_analysis::Verdict;
+use persistbench_analysis::{Placing, Verdict};
 use persistbench_record::{Move, Suggestion};
 
 use crate::judged::Judged;
 use crate::markdown::{Page, Table};
-use crate::markup::{Markup, code, one_line, printable, text};
+use crate::markup::{Markup, code, listed, one_line, printable, text};
 use crate::numbers::{counted, ms, percent, range, times};
 
 pub fn write(page: &mut Page, judged: &Judged) {
@@ -73,28 +73,28 @@ fn finding(judged: &Judged, suggestion: &Suggestion, markup: Markup) -> String {
         );
     };
     let kept = suggestion.moves.iter().filter(|moved| moved.turned_down.is_none()).count();
-    let afresh = afresh(judged, &found.name, markup).map_or(String::new(), |sentence| format!(" {sentence}"));
+    let afresh = afresh(judged, &found.name, &suggestion.start, markup)
+        .map_or(String::new(), |sentence| format!(" {sentence}"));
     format!(
         "Starting from {start}, the search kept {kept} of {tried}, which gives {}.{afresh}{rest}",
         markup.name(&found.name)
     )
 }
 
-/// Against the cheapest of the others, in the run itself.
-fn afresh(judged: &Judged, name: &str, markup: Markup) -> Option<String> {
+/// In the run itself: against the start, and against the cheapest of the others.
+fn afresh(judged: &Judged, name: &str, start: &str, markup: Markup) -> Option<String> {
     let placings = &judged.headline().placings;
     let own = placings.iter().find(|placing| placing.key.layout == name)?;
-    let rival = placings.iter().find(|placing| placing.key.layout != name)?;
-    let compared = own.cost.against(&rival.cost, judged.run.method.noise_band);
-    let meaning = match compared.verdict {
-        Verdict::Faster => "",
-        Verdict::Slower => ", so it is not the best choice",
-        _ => ", which is no clear difference",
+    let start = placings.iter().find(|placing| placing.key.layout == start);
+    let cheapest = placings.iter().find(|placing| placing.key.layout != name)?;
+    let against = |rival: &Placing| {
+        let compared = own.cost.against(&rival.cost, judged.run.method.noise_band);
+        let unclear =
+            if compared.verdict == Verdict::NoClearDifference { ", no clear difference" } else { "" };
+        let (ratio, interval) = (times(compared.ratio.estimate), range(compared.ratio, times));
+        format!("{ratio} ({interval}{unclear}) as much as {}", markup.name(rival.key))
     };
-    Some(format!(
-        "Measured afresh on all the data, it costs {} ({}) as much as {}, the cheapest of the others{meaning}.",
-        times(compared.ratio.estimate),
-        range(compared.ratio, times),
-        markup.name(rival.key)
-    ))
+    let rivals =
+        listed(start.filter(|start| start.key != cheapest.key).into_iter().chain([cheapest]).map(against));
+    Some(format!("Measured afresh on all the data, it costs {rivals}, the cheapest of the others."))
 }

@@ -22,13 +22,17 @@ pub struct Search {
 }
 
 impl Search {
-    /// `None` unless it is asked for. It starts from those of the run's layouts that a hybrid can be made of.
+    /// `None` unless it is asked for. It starts from the run's pure layouts, so that it is a second
+    /// opinion on the scenario's own hybrids, and from those only if there is no other.
     pub fn of(args: &args::Bench, scenario: &Scenario, mappings: &[Mapping]) -> Result<Option<Search>> {
         let Some(limit) = args.suggest else { return Ok(None) };
         let pure =
             Hybrid::BASES.map(|base| Hybrid { name: base.into(), base: base.into(), overrides: vec![] });
         let is_run = |start: &Hybrid| mappings.iter().any(|mapping| mapping.layout().name == start.name);
-        let starts = pure.into_iter().chain(scenario.hybrids.clone()).filter(is_run).collect_vec();
+        let mut starts = pure.into_iter().filter(is_run).collect_vec();
+        if starts.is_empty() {
+            starts.extend(scenario.hybrids.iter().cloned().filter(is_run));
+        }
         if starts.is_empty() {
             return Err(Failure::BadInput(
                 "--suggest starts from document, private-fields, plain or a hybrid; add one of them to --layout".into(),
