@@ -1,5 +1,4 @@
-//! How much measuring an operation gets. A pilot fixes it beforehand: stopping once the result looks
-//! settled would make false winners.
+//! How much measuring an operation gets. A pilot fixes it beforehand, and only noise adds to it.
 
 use std::time::Duration;
 
@@ -23,6 +22,8 @@ pub struct Effort {
     total: Duration,
     fewest_rounds: usize,
     most_rounds: usize,
+    /// What further rounds of an operation may take, where noise leaves layouts that are near unsettled.
+    pub(crate) overtime: Duration,
     /// Executions between readings of the counters.
     pub(crate) counted: usize,
     /// What one pass over the cases should take in the search for indexes, and how many follow the first.
@@ -49,6 +50,7 @@ impl Effort {
         total: Duration::from_millis(1500),
         fewest_rounds: 7,
         most_rounds: 20,
+        overtime: Duration::from_secs(8),
         counted: 24,
         probe_pass: Duration::from_millis(20),
         probe_passes: 2,
@@ -62,6 +64,7 @@ impl Effort {
         total: Duration::from_millis(60),
         fewest_rounds: 3,
         most_rounds: 6,
+        overtime: Duration::ZERO,
         counted: 6,
         probe_pass: Duration::from_millis(4),
         probe_passes: 2,
@@ -75,6 +78,7 @@ impl Effort {
         total: Duration::from_millis(200),
         fewest_rounds: 7,
         most_rounds: 12,
+        overtime: Duration::from_millis(300),
         counted: 3,
         sample_bytes: 1 << 40,
         checkpoints: false,

@@ -14,6 +14,7 @@ mod suggest;
 mod survey;
 mod trial;
 mod tune;
+mod unsettled;
 mod verify;
 
 pub use age::charged_writes;

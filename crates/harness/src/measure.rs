@@ -1,6 +1,6 @@
 //! Measures one operation on several stores: warm-up, interleaved rounds, counters and plans.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use persistbench_analysis::median;
@@ -10,12 +10,15 @@ use persistbench_store::{Counters, Execution, Prepared, Result, Store, StoreErro
 
 use crate::cases::{Case, Cases};
 use crate::deck::Deck;
-use crate::effort::Effort;
+use crate::effort::{Effort, Schedule};
 use crate::play::{Referee, Stop};
+use crate::unsettled::unsettled;
 
 /// PostgreSQL plans five executions afresh before it considers keeping a plan.
 pub(crate) const WARM_UPS: usize = 7;
 const COUNTED_WHEN_SLOW: usize = 2;
+const MOST_ROUNDS_IN_ALL: usize = 100;
+const ROUNDS_BETWEEN_LOOKS: usize = 8;
 const COUNTING_SLOW_WRITES: Duration = Duration::from_millis(150);
 
 /// One store's way through an operation.
@@ -111,15 +114,10 @@ impl<'a> Contest<'a> {
         let hand = self.deck.deal(effort.counted);
         let schedule = effort.schedule(self.operation, &lanes.iter().map(|lane| lane.pilot).collect_vec());
         for round in 0..schedule.rounds {
-            let hand = self.deck.deal(schedule.turns.iter().copied().max().unwrap_or(1));
-            each(&mut lanes, round, async |index, lane| {
-                if round >= schedule.played[index] {
-                    return Ok(());
-                }
-                lane.turn(&hand[..schedule.turns[index].min(hand.len())]).await
-            })
-            .await?;
+            let playing = schedule.played.iter().positions(|played| round < *played).collect_vec();
+            self.round(&mut lanes, &playing, round, &schedule).await?;
         }
+        self.overtime(&mut lanes, &schedule).await?;
 
         let typical = hand.iter().sorted_by_key(|case| case.size()).nth(hand.len() / 2);
         each(&mut lanes, 0, async |_, lane| {
@@ -135,6 +133,39 @@ impl<'a> Contest<'a> {
         })
         .await?;
         lanes.into_iter().map(Lane::outcome).collect()
+    }
+
+    async fn round(
+        &mut self,
+        lanes: &mut [Lane<'_>],
+        playing: &[usize],
+        round: usize,
+        schedule: &Schedule,
+    ) -> Result<()> {
+        let hand = self.deck.deal(schedule.turns.iter().copied().max().unwrap_or(1));
+        let first = playing.get(round % playing.len().max(1)).copied().unwrap_or(0);
+        each(lanes, first, async |index, lane| match playing.contains(&index) {
+            true => lane.turn(&hand[..schedule.turns[index].min(hand.len())]).await,
+            false => Ok(()),
+        })
+        .await
+    }
+
+    /// Rounds pair by their number, so a lane that has left does not come back.
+    async fn overtime(&mut self, lanes: &mut [Lane<'_>], schedule: &Schedule) -> Result<()> {
+        let started = Instant::now();
+        let mut playing = (0..lanes.len()).collect_vec();
+        for round in schedule.rounds..MOST_ROUNDS_IN_ALL {
+            if (round - schedule.rounds).is_multiple_of(ROUNDS_BETWEEN_LOOKS) {
+                let rounds = playing.iter().map(|index| (*index, &lanes[*index].measurement.rounds[..]));
+                playing = unsettled(&rounds.filter(|(_, rounds)| rounds.len() == round).collect_vec());
+            }
+            if playing.is_empty() || started.elapsed() >= self.effort.overtime {
+                break;
+            }
+            self.round(lanes, &playing, round, schedule).await?;
+        }
+        Ok(())
     }
 
     /// A write's WAL when it is the first to touch each of its pages since a checkpoint.

@@ -68,8 +68,10 @@ pub(crate) struct Decoder {
 #[derive(Default)]
 struct Gathered<'r> {
     fields: Vec<Field<'r>>,
-    /// Where each row starts, by the first field of its owner's key.
-    by_owner: HashMap<&'r [u8], Vec<usize>>,
+    /// The last row of each owner, by the first field of the owner's key.
+    last_by_owner: HashMap<&'r [u8], usize>,
+    /// For each row, the one before it with the same owner. A chain needs no allocation for each owner.
+    earlier: Vec<Option<usize>>,
 }
 
 struct Stitcher<'a, 'r> {
@@ -108,7 +110,10 @@ impl Decoder {
                     (Some(_), identity, _) => {
                         answer_rows.push((identity.filter(|_| self.ranked), index, start))
                     }
-                    (None, _, Some(owner)) => gathered.by_owner.entry(owner).or_default().push(start),
+                    (None, _, Some(owner)) => {
+                        let earlier = gathered.last_by_owner.insert(owner, gathered.earlier.len());
+                        gathered.earlier.push(earlier);
+                    }
                     // An outer join found no child.
                     (None, _, None) => continue,
                 }
@@ -184,17 +189,26 @@ impl Stitcher<'_, '_> {
             }
             Source::Part { part, key } => {
                 let gathered = &self.gathered[*part];
-                let starts = owner.get(*key.first()?)?.and_then(|first| gathered.by_owner.get(first));
-                let rows = starts.into_iter().flatten().map(|start| &gathered.fields[*start..]);
+                let last = owner.get(*key.first()?)?.and_then(|first| gathered.last_by_owner.get(first));
+                let width = self.decoder.parts[*part].columns.len();
+                let chain = std::iter::successors(last.copied(), |row| gathered.earlier[*row]);
+                let rows = chain.map(|row| &gathered.fields[row * width..]);
                 let owned = rows
                     .filter(|row| key.iter().zip(*row).skip(1).all(|(index, field)| owner[*index] == *field));
-                let mut rows = owned.map(|row| Some((position_in(row)?, row))).collect::<Option<Vec<_>>>()?;
-                rows.sort_by_key(|(position, _)| *position);
+                let mut rows = Vec::new();
+                for row in owned {
+                    rows.push((position_in(row)?, row));
+                }
+                rows.sort_unstable_by_key(|(position, _)| *position);
                 // A join repeats each child for every row of its siblings.
                 if held != Held::Map {
                     rows.dedup_by_key(|(position, _)| *position);
                 }
-                rows.into_iter().map(|(position, row)| Some((position, self.read(item, row)?))).collect()
+                let mut items = Vec::with_capacity(rows.len());
+                for (position, row) in rows {
+                    items.push((position, self.read(item, row)?));
+                }
+                Some(items)
             }
         }
     }
