@@ -188,8 +188,13 @@ impl Changes {
     ) -> Result<()> {
         let queries = if step.old_sql.is_some() { &self.queries[..] } else { &[] };
         let mut before = Vec::new();
-        for (operation, query, arguments) in queries {
-            before.push(store.ask((operation, query), arguments, store).await?);
+        for asked @ (operation, query, arguments) in queries {
+            match store.ask((operation, query), arguments, store).await {
+                Err(unsupported @ StoreError::Unsupported(_)) => {
+                    (site.found)(Findings::of(layout, (Drill::Rename, &operation.name), Err(unsupported))?)
+                }
+                answer => before.push((asked, answer?)),
+            }
         }
         let cost = store.migrate(&step.migration).await?;
         let today = store.after(&step.migration);
@@ -203,7 +208,7 @@ impl Changes {
                 ..Observation::new(layout, variant, subject, outcome)
             });
         }
-        for ((operation, query, arguments), before) in queries.iter().zip(before) {
+        for ((operation, query, arguments), before) in before {
             let Some(variant) = step.old_sql else { break };
             let after = store.ask((operation, query), arguments, &today).await?;
             let blank = Observation::new(layout, variant, subject, Outcome::Unaffected);

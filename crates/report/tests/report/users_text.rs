@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use persistbench_record::Run;
 use persistbench_report::{render, terminal_summary};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::odd_runs::{small_run, visit};
 
@@ -13,9 +13,14 @@ const AWKWARD: &str = "/../\u{1b}[2J|`\n\n```\n</details><script>\"&]\n# ";
 /// Every string gets the same ending, so names that matched still do.
 fn awkward_run() -> Run {
     let mut json = serde_json::to_value(small_run()).expect("a run is JSON");
+    let moved = |turned_down: Option<&str>| json!({ "field": "A.b", "from": "table", "to": "jsonb", "turned_down": turned_down });
+    json["suggestion"] = json!({
+        "start": "document", "sample_aggregates": 9, "search_s": 1.0, "limit_s": 2.0, "untried": 1,
+        "moves": [moved(None), moved(Some("dearer"))], "found": { "name": "plain", "toml": "[layout.plain]" },
+    });
     visit("", &mut json, &mut |key, value| {
         let Value::String(text) = value else { return };
-        let tags = ["query", "write", "main", "growth", "stretched", "aged"];
+        let tags = ["query", "write", "main", "growth", "stretched", "aged", "postgresql", "mongodb"];
         if !["outcome", "role"].contains(&key) && !tags.contains(&text.as_str()) {
             text.push_str(AWKWARD);
         }
