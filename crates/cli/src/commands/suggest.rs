@@ -31,7 +31,7 @@ impl Search {
         let is_run = |start: &Hybrid| mappings.iter().any(|mapping| mapping.layout().name == start.name);
         let mut starts = pure.into_iter().filter(is_run).collect_vec();
         if starts.is_empty() {
-            starts.extend(scenario.hybrids.iter().cloned().filter(is_run));
+            starts.extend(scenario.hybrids.iter().filter(|own| is_run(own)).cloned());
         }
         if starts.is_empty() {
             return Err(Failure::BadInput(

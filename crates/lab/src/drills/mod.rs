@@ -114,12 +114,25 @@ impl Drills {
         progress: Arc<dyn Progress>,
         found: Found<'_>,
     ) -> Result<()> {
-        for store in database.load(&self.race_data, mappings, rewritten_share, progress.clone()).await? {
-            self.race(&store, &*progress, found).await?;
+        let mut storable = Vec::new();
+        for mapping in mappings {
+            let alone = std::slice::from_ref(mapping);
+            match database.load(&self.race_data, alone, rewritten_share, progress.clone()).await {
+                // A remedy's copy may need a function that this server lacks.
+                Err(unsupported @ StoreError::Unsupported(_)) => found(Findings::of(
+                    &mapping.layout().name,
+                    (Drill::Migrate, "Drilling"),
+                    Err(unsupported),
+                )?),
+                stores => {
+                    self.race(&stores?.remove(0), &*progress, found).await?;
+                    storable.push(mapping.clone());
+                }
+            }
+            database.unload(alone).await?;
         }
-        database.unload(mappings).await?;
         let site = change::Site { database, dataset: &self.dataset, rewritten_share, progress, found };
-        self.changes.drill(&site, mappings).await
+        self.changes.drill(&site, &storable).await
     }
 }
 

@@ -10,14 +10,19 @@ use crate::odd_runs::{small_run, visit};
 
 const AWKWARD: &str = "/../\u{1b}[2J|`\n\n```\n</details><script>\"&]\n# ";
 
-/// Every string gets the same ending, so names that matched still do.
-fn awkward_run() -> Run {
+fn with_a_suggestion() -> Value {
     let mut json = serde_json::to_value(small_run()).expect("a run is JSON");
     let moved = |turned_down: Option<&str>| json!({ "field": "A.b", "from": "table", "to": "jsonb", "turned_down": turned_down });
     json["suggestion"] = json!({
         "start": "document", "sample_aggregates": 9, "search_s": 1.0, "limit_s": 2.0, "untried": 1,
         "moves": [moved(None), moved(Some("dearer"))], "found": { "name": "plain", "toml": "[layout.plain]" },
     });
+    json
+}
+
+/// Every string gets the same ending, so names that matched still do.
+fn awkward_run() -> Run {
+    let mut json = with_a_suggestion();
     visit("", &mut json, &mut |key, value| {
         let Value::String(text) = value else { return };
         let tags = ["query", "write", "main", "growth", "stretched", "aged", "postgresql", "mongodb"];
@@ -57,7 +62,10 @@ fn markdown_keeps_its_structure() {
             ["#", "</details>"].map(|start| lines.iter().filter(|line| line.starts_with(start)).count()),
         )
     };
-    assert_eq!(structure(&awkward_run()), structure(&small_run()));
+    assert_eq!(
+        structure(&awkward_run()),
+        structure(&serde_json::from_value(with_a_suggestion()).expect("a run"))
+    );
 }
 
 #[test]
