@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Suggestion {
-    /// The cheapest layout on the sample.
+    /// The layout that the moves lead from.
     pub start: String,
+    /// One that was about as cheap, and whose moves led to nothing clearly cheaper than these.
+    pub also_from: Option<String>,
     pub sample_aggregates: u64,
     pub search_s: f64,
     pub limit_s: f64,

@@ -55,14 +55,19 @@ fn gain(moved: &Move) -> String {
 
 fn finding(judged: &Judged, suggestion: &Suggestion, markup: Markup) -> String {
     let (start, tried) = (markup.name(&suggestion.start), counted(suggestion.moves.len() as f64, "move"));
-    let rest = match suggestion.untried {
-        0 => String::new(),
-        left => format!(
-            " Time ran out with {} untried; {} allows more.",
-            counted(left as f64, "move"),
-            markup.name("--suggest=TIME")
-        ),
-    };
+    let also = suggestion
+        .also_from
+        .iter()
+        .map(|other| format!(" Moves from {} led to nothing clearly cheaper.", markup.name(other)));
+    let rest = also.collect::<String>()
+        + &match suggestion.untried {
+            0 => String::new(),
+            left => format!(
+                " Time ran out with {} untried; {} allows more.",
+                counted(left as f64, "move"),
+                markup.name("--suggest=TIME")
+            ),
+        };
     if suggestion.moves.is_empty() {
         let why = if rest.is_empty() { " No field has another storage that could help." } else { &rest };
         return format!("No hybrid was tried against {start}, the cheapest layout on the sample.{why}");

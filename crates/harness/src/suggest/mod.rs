@@ -21,6 +21,7 @@ use crate::trial::Bench;
 const NAME: &str = "suggested";
 /// An operation that reads this many rows for each aggregate of the sample is taken to grow with the data.
 const SCANNING_SHARE: f64 = 0.05;
+const CLOSE: f64 = 1.5;
 
 pub struct Designer<'a> {
     pub host: &'a dyn Redesign,
@@ -34,54 +35,94 @@ pub struct Designer<'a> {
     pub progress: &'a dyn Progress,
 }
 
+/// Where the moves from one layout led.
+struct Climb<'s> {
+    start: &'s Hybrid,
+    best: Hybrid,
+    moves: Vec<Move>,
+    untried: usize,
+    /// Of its comparisons.
+    longest: Duration,
+}
+
 impl Designer<'_> {
-    /// A comparison is started only if one as long as the longest so far would end within the limit.
     pub async fn search(&self, starts: &[Hybrid]) -> Result<(Suggestion, Option<Hybrid>)> {
         let (started, model) = (Instant::now(), self.dataset.model());
         let opening = self.measure(&starts.iter().collect_vec()).await?;
-        let cheapest = judged(&opening, |ranking| Some(ranking.placings.first()?.key.layout.clone()));
-        let Some(start) = starts.iter().find(|start| Some(&start.name) == cheapest.as_ref()) else {
-            return Err(StoreError::Refused(
+        let duel = started.elapsed() / starts.len() as u32;
+        let (cheapest, rival) = contenders(&opening, starts).ok_or_else(|| {
+            StoreError::Refused(
                 "--suggest needs a layout that can run every operation, and a rate above zero".into(),
-            ));
+            )
+        })?;
+        let left = || self.limit.saturating_sub(started.elapsed());
+        let share = if rival.is_some() { left() / 2 } else { left() };
+        let mut climb = self.climb(cheapest, &opening, share, duel).await?;
+        let mut also_from = None;
+        if let Some(rival) = rival {
+            // The two ends must still be compared, and the first is tuned again for that.
+            let other = self.climb(rival, &opening, left().saturating_sub(2 * climb.longest), duel).await?;
+            let wins = other.best != *rival
+                && self
+                    .objection_to(&self.measure(&[&climb.best, &other.best]).await?, &climb.best, &other.best)
+                    .is_none();
+            let lost = if wins { std::mem::replace(&mut climb, other) } else { other };
+            also_from = (!lost.moves.is_empty()).then(|| lost.start.name.clone());
+        }
+        let found = (climb.best != *climb.start).then(|| Hybrid { name: self.free_name(), ..climb.best });
+        let suggestion = Suggestion {
+            start: climb.start.name.clone(),
+            also_from,
+            sample_aggregates: self.effort.hybrid_sample(self.dataset),
+            search_s: started.elapsed().as_secs_f64(),
+            limit_s: self.limit.as_secs_f64(),
+            moves: climb.moves,
+            untried: climb.untried,
+            found: found
+                .as_ref()
+                .map(|found| SuggestedLayout { name: found.name.clone(), toml: found.to_toml(model) }),
         };
-        let (mut best, mut loads) = (start.clone(), self.loads(&opening, start));
+        Ok((suggestion, found))
+    }
+
+    /// A move is tried only if one as long as the `longest` so far would end within the time.
+    async fn climb<'s>(
+        &self,
+        start: &'s Hybrid,
+        opening: &Run,
+        time: Duration,
+        mut longest: Duration,
+    ) -> Result<Climb<'s>> {
+        let (started, model) = (Instant::now(), self.dataset.model());
+        let (mut best, mut loads) = (start.clone(), self.loads(opening, start));
         let (mut moves, mut tried) = (Vec::new(), HashSet::new());
-        let mut longest = started.elapsed() / starts.len() as u32;
-        let untried = loop {
+        loop {
             let storage = |ty, field| self.host.storage(model, &best, ty, field);
             let open = promising(model, &best, storage, &loads)
                 .into_iter()
                 .filter(|moved| !tried.contains(moved))
                 .collect_vec();
-            let Some(&moved) = open.first().filter(|_| started.elapsed() + longest <= self.limit) else {
-                break open.len();
+            let Some(&moved) = open.first().filter(|_| started.elapsed() + longest <= time) else {
+                return Ok(Climb { start, best, moves, untried: open.len(), longest });
             };
             let from = storage(moved.ty, moved.field);
             tried.extend([moved].into_iter().chain(from.map(|storage| Override { storage, ..moved })));
             // No scenario can name a layout so.
-            let challenger = Hybrid { name: format!("{} move", moves.len() + 1), ..best.with(model, moved) };
-            let began = Instant::now();
+            let name = format!("move {} from {}", moves.len() + 1, start.name);
+            let (challenger, began) = (Hybrid { name, ..best.with(model, moved) }, Instant::now());
             let (record, run) = self.try_move(&best, &challenger, moved, from).await?;
             longest = longest.max(began.elapsed());
             if let Some(run) = run.filter(|_| record.turned_down.is_none()) {
                 (loads, best) = (self.loads(&run, &challenger), challenger);
             }
             moves.push(record);
-        };
-        let found = (best != *start).then(|| Hybrid { name: self.free_name(), ..best });
-        let suggestion = Suggestion {
-            start: start.name.clone(),
-            sample_aggregates: self.effort.hybrid_sample(self.dataset),
-            search_s: started.elapsed().as_secs_f64(),
-            limit_s: self.limit.as_secs_f64(),
-            moves,
-            untried,
-            found: found
-                .as_ref()
-                .map(|found| SuggestedLayout { name: found.name.clone(), toml: found.to_toml(model) }),
-        };
-        Ok((suggestion, found))
+        }
+    }
+
+    fn objection_to(&self, run: &Run, best: &Hybrid, challenger: &Hybrid) -> Option<String> {
+        let at_full_size = || objection(&self.extrapolated(run), &best.name, &challenger.name);
+        objection(run, &best.name, &challenger.name)
+            .or_else(|| at_full_size().map(|_| "its scans would outgrow the gain at full size".into()))
     }
 
     /// An earlier suggestion may have been pasted into the scenario.
@@ -138,10 +179,7 @@ impl Designer<'_> {
     ) -> Result<(Move, Option<Run>)> {
         let (run, turned_down) = match self.measure(&[best, challenger]).await {
             Ok(run) => {
-                let at_full_size = || objection(&self.extrapolated(&run), &best.name, &challenger.name);
-                let why = objection(&run, &best.name, &challenger.name).or_else(|| {
-                    at_full_size().map(|_| "its scans would outgrow the gain at full size".into())
-                });
+                let why = self.objection_to(&run, best, challenger);
                 (Some(run), why)
             }
             Err(StoreError::Refused(_)) => (None, Some("PostgreSQL cannot store it".into())),
@@ -195,6 +233,17 @@ impl Designer<'_> {
         };
         judged(run, of).unwrap_or_default()
     }
+}
+
+/// The cheapest start and, if it is close, the cheapest of the other kind. No single move leads from
+/// documents to tables, so a near tie must not decide which of the two is explored.
+fn contenders<'s>(opening: &Run, starts: &'s [Hybrid]) -> Option<(&'s Hybrid, Option<&'s Hybrid>)> {
+    judged(opening, |ranking| {
+        let close = ranking.placings.iter().filter(|placing| placing.against_first.ratio.estimate < CLOSE);
+        let close = close.filter_map(|placing| starts.iter().find(|start| start.name == placing.key.layout));
+        let mut kinds = close.unique_by(|start| start.base == Hybrid::DOCUMENT);
+        Some((kinds.next()?, kinds.next()))
+    })
 }
 
 /// Under the workload that the report's headline is about.
