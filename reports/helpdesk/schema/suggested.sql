@@ -1,22 +1,44 @@
--- suggested (tuned): The document layout, with Ticket.comments as jsonb.
+-- suggested (tuned): The private-fields layout, with Ticket.tags as array.
 
 CREATE TABLE suggested_tuned__tenant (
   id uuid NOT NULL,
-  data jsonb NOT NULL,
+  _name text COLLATE "C" NOT NULL,
+  _plan text COLLATE "C" NOT NULL,
   version integer NOT NULL
 );
 
 CREATE TABLE suggested_tuned__contact (
   id uuid NOT NULL,
-  data jsonb NOT NULL,
+  _name text COLLATE "C" NOT NULL,
+  _email text COLLATE "C" NOT NULL,
   version integer NOT NULL
 );
 
 CREATE TABLE suggested_tuned__ticket (
   id uuid NOT NULL,
-  data jsonb NOT NULL,
-  comments jsonb NOT NULL,
+  _tenant uuid NOT NULL,
+  _requester uuid NOT NULL,
+  "_createdAt" timestamptz NOT NULL,
+  _status text COLLATE "C" NOT NULL,
+  _subject text COLLATE "C" NOT NULL,
+  _tags text[] COLLATE "C" NOT NULL,
   version integer NOT NULL
+);
+
+CREATE TABLE suggested_tuned__ticket_custom (
+  ticket_id uuid NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  value text COLLATE "C" NOT NULL
+);
+
+CREATE TABLE suggested_tuned__ticket_comments (
+  ticket_id uuid NOT NULL,
+  "position" integer NOT NULL,
+  id uuid NOT NULL,
+  _author uuid NOT NULL,
+  "_writtenAt" timestamptz NOT NULL,
+  _internal boolean NOT NULL,
+  _body text COLLATE "C" NOT NULL
 );
 
 ALTER TABLE suggested_tuned__tenant ADD CONSTRAINT suggested_tuned__tenant_pkey PRIMARY KEY (id);
@@ -25,14 +47,25 @@ ALTER TABLE suggested_tuned__contact ADD CONSTRAINT suggested_tuned__contact_pke
 
 ALTER TABLE suggested_tuned__ticket ADD CONSTRAINT suggested_tuned__ticket_pkey PRIMARY KEY (id);
 
-CREATE INDEX suggested_tuned__ticket_tenant_created_at_id_status_16bed5
-  ON suggested_tuned__ticket (((data ->> 'tenant') COLLATE "C"),
-    ((data ->> 'created_at') COLLATE "C") DESC, id) WHERE ((data ->> 'status') COLLATE "C") = 'open';
+ALTER TABLE suggested_tuned__ticket_custom ADD CONSTRAINT suggested_tuned__ticket_custom_pkey PRIMARY KEY (ticket_id,
+  key);
 
-CREATE INDEX suggested_tuned__ticket_tenant_plan_04aafd
-  ON suggested_tuned__ticket (((data ->> 'tenant') COLLATE "C"),
-    ((data -> 'custom' ->> 'plan') COLLATE "C"));
+ALTER TABLE suggested_tuned__ticket_comments ADD CONSTRAINT suggested_tuned__ticket_comments_pkey PRIMARY KEY (ticket_id,
+  "position");
 
-CREATE INDEX suggested_tuned__ticket_tenant_created_at_id_c7e584
-  ON suggested_tuned__ticket (((data ->> 'tenant') COLLATE "C"),
-    ((data ->> 'created_at') COLLATE "C") DESC, id);
+ALTER TABLE suggested_tuned__ticket_custom ADD FOREIGN KEY (ticket_id) REFERENCES suggested_tuned__ticket (id)
+  ON DELETE CASCADE;
+
+ALTER TABLE suggested_tuned__ticket_comments ADD FOREIGN KEY (ticket_id) REFERENCES suggested_tuned__ticket (id)
+  ON DELETE CASCADE;
+
+CREATE INDEX suggested_tuned__ticket_tags_cf9026 ON suggested_tuned__ticket USING gin (_tags) WITH (fastupdate = off);
+
+CREATE INDEX suggested_tuned__ticket_tenant_created_at_id_d0fab2
+  ON suggested_tuned__ticket (_tenant, "_createdAt" DESC, id) INCLUDE (_subject, _status);
+
+CREATE INDEX suggested_tuned__ticket_custom_plan_e1205d
+  ON suggested_tuned__ticket_custom (value, ticket_id, key);
+
+CREATE INDEX suggested_tuned__ticket_tenant_created_at_id_status_54afd1
+  ON suggested_tuned__ticket (_tenant, "_createdAt" DESC, id) WHERE _status = 'open';

@@ -7,3 +7,7 @@ CREATE TABLE document_scan__page (
 );
 
 ALTER TABLE document_scan__page ADD CONSTRAINT document_scan__page_pkey PRIMARY KEY (id);
+
+ALTER TABLE document_scan__page ALTER COLUMN data SET STORAGE MAIN;
+
+ALTER TABLE document_scan__page ALTER COLUMN data SET COMPRESSION lz4;

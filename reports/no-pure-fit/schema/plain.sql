@@ -89,4 +89,5 @@ ALTER TABLE plain_tuned__block_hidden_on ADD FOREIGN KEY (block_id) REFERENCES p
 ALTER TABLE plain_tuned__feedback ADD FOREIGN KEY (page_id) REFERENCES plain_tuned__page (id)
   ON DELETE CASCADE;
 
-CREATE INDEX plain_tuned__feedback_author_4633a5 ON plain_tuned__feedback (author);
+CREATE INDEX plain_tuned__feedback_author_c74c48
+  ON plain_tuned__feedback (author) INCLUDE (written_at, stars);
