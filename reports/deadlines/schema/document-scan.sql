@@ -1,4 +1,4 @@
--- document-scan (tuned): Documents, read whole and filtered in the client unless they are asked for by id.
+-- document-scan (tuned): Documents, read whole and filtered in the client unless they are asked for by id or joined.
 
 CREATE TABLE document_scan__offer (
   id uuid NOT NULL,

@@ -113,5 +113,4 @@ CREATE INDEX plain_tuned__deadline_fulfilled_c5cd03 ON plain_tuned__deadline (id
 
 CREATE INDEX plain_tuned__deadline_due_at_id_fulfilled_cc7078 ON plain_tuned__deadline (due_at, id) WHERE fulfilled IS NULL;
 
-CREATE INDEX plain_tuned__reservation_customer_id_584533
-  ON plain_tuned__reservation (customer_id) INCLUDE (id, status, total_amount, total_currency);
+CREATE INDEX plain_tuned__reservation_customer_id_9c0ac6 ON plain_tuned__reservation (customer_id);
