@@ -21,6 +21,7 @@ const FASTEST_ROW_US: f64 = 0.02;
 const FASTEST_BUFFER_US: f64 = 0.2;
 /// Enough where every case costs about the same.
 const EVEN_CASES: usize = 12;
+const BITMAP_SCAN: &str = "Bitmap Index Scan";
 
 #[derive(Debug, Clone)]
 pub(super) struct Probe {
@@ -158,6 +159,10 @@ impl Prober<'_> {
             let planned = Measurement { statements: referee.explain(case).await?, ..Measurement::default() };
             rows.get_or_insert(rows_scanned(&planned));
             indexes.extend(indexes_used(&planned.statements));
+            // A fallback for rare values is needed although these few cases did not come to it.
+            let steps = planned.statements.iter().flat_map(|statement| statement.plan.root.walk());
+            indexes
+                .extend(steps.filter(|step| step.kind == BITMAP_SCAN).filter_map(|step| step.index.clone()));
         }
         Ok(Probe {
             times_us: times.iter().map(|time| time.as_secs_f64() * 1e6).collect(),
