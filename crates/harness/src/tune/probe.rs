@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use persistbench_analysis::{median, rows_scanned};
 use persistbench_model::{Dataset, Operation};
-use persistbench_record::{Footing, Measurement};
+use persistbench_record::{Footing, Measurement, Statement};
 use persistbench_store::{Counters, Prepared, Result, Store};
 
 use crate::cases::{Case, Cases};
@@ -158,11 +158,7 @@ impl Prober<'_> {
         for case in explained.filter(|_| with_plan) {
             let planned = Measurement { statements: referee.explain(case).await?, ..Measurement::default() };
             rows.get_or_insert(rows_scanned(&planned));
-            indexes.extend(indexes_used(&planned.statements));
-            // A fallback for rare values is needed although these few cases did not come to it.
-            let steps = planned.statements.iter().flat_map(|statement| statement.plan.root.walk());
-            indexes
-                .extend(steps.filter(|step| step.kind == BITMAP_SCAN).filter_map(|step| step.index.clone()));
+            indexes.extend(indexes_needed(&planned.statements));
         }
         Ok(Probe {
             times_us: times.iter().map(|time| time.as_secs_f64() * 1e6).collect(),
@@ -171,5 +167,37 @@ impl Prober<'_> {
             indexes: indexes.into_iter().unique().collect(),
             rows_scanned: rows,
         })
+    }
+}
+
+/// Also a bitmap scan that these cases did not come to: it is the fallback for rarer values.
+fn indexes_needed(statements: &[Statement]) -> Vec<String> {
+    let steps = statements.iter().flat_map(|statement| statement.plan.root.walk());
+    let in_reserve = steps.filter(|step| step.kind == BITMAP_SCAN).filter_map(|step| step.index.clone());
+    indexes_used(statements).into_iter().chain(in_reserve).unique().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use persistbench_record::{Plan, PlanNode};
+
+    use super::*;
+
+    #[test]
+    fn a_fallback_that_never_ran_is_still_needed() {
+        let scan = |kind: &str, index: &str, loops| PlanNode {
+            kind: kind.into(),
+            index: Some(index.into()),
+            loops,
+            ..PlanNode::default()
+        };
+        let children = vec![
+            scan("Index Scan", "by_order", 1.0),
+            scan(BITMAP_SCAN, "by_tag", 0.0),
+            scan("Index Scan", "idle", 0.0),
+        ];
+        let root = PlanNode { children, ..PlanNode::default() };
+        let plan = Plan { root, text: String::new(), generic: None, execution_us: 0.0, jit_us: 0.0 };
+        assert_eq!(indexes_needed(&[Statement { sql: String::new(), plan }]), ["by_order", "by_tag"]);
     }
 }
