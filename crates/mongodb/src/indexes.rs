@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 use mongodb::bson::{Bson, Document, doc};
-use persistbench_model::{Expr, Operation, Query, mix};
+use persistbench_model::{Expr, Operation, Query, mix_text};
 use persistbench_store::{Predicate, Result};
 
 use crate::compile::{Compiler, Filter, Search, Spelling, Test};
@@ -22,7 +22,7 @@ pub(crate) struct Index {
 impl Index {
     /// The same definition always gets the same name.
     pub fn new(collection: String, keys: Document, partial: Option<Document>) -> Index {
-        let hash = format!("{keys}{partial:?}").bytes().fold(0, |hash, byte| mix(hash, byte.into()));
+        let hash = mix_text(0, &format!("{keys}{partial:?}"));
         let name = format!("{collection}_{}_{:06x}", word(&keys.keys().join(" ")), hash >> 40);
         Index { collection, name, keys, partial }
     }

@@ -1,6 +1,6 @@
 //! The built-in layouts. Each is a few rules for filling in a mapping.
 
-use persistbench_model::{Field, Hybrid, Item, Model, Storage, TypeId, mix};
+use persistbench_model::{Field, Hybrid, Item, Model, Storage, TypeId, mix_text};
 
 use crate::mapping::snake_case;
 
@@ -158,7 +158,7 @@ by_default: |model, field| match field.item {
         let mut words = snake_case(&self.name);
         // A long table name loses its middle, and must keep all of this.
         if words.len() > LONGEST_PREFIX {
-            let hash = words.bytes().fold(0, |hash, byte| mix(hash, byte.into()));
+            let hash = mix_text(0, &words);
             words = format!("{}{:06x}", &words[..words.floor_char_boundary(LONGEST_PREFIX - 6)], hash >> 40);
         }
         format!("{words}{form}__")

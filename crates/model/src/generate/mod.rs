@@ -34,7 +34,8 @@ pub fn mix(seed: u64, salt: u64) -> u64 {
     bits ^ (bits >> 31)
 }
 
-pub(crate) fn mix_text(seed: u64, text: &str) -> u64 {
+/// A seed from another and a text, the same on every platform.
+pub fn mix_text(seed: u64, text: &str) -> u64 {
     text.bytes().fold(seed, |seed, byte| mix(seed, byte.into()))
 }
 

@@ -1,7 +1,7 @@
 //! Things that tuning builds on a layout's tables. A name says all about one, so equal ideas share it.
 
 use itertools::Itertools;
-use persistbench_model::mix;
+use persistbench_model::mix_text;
 use sea_query::Expr;
 
 use crate::mapping::snake_case;
@@ -49,11 +49,7 @@ impl Kind {
 
 /// Readable, and different for each `definition`.
 pub(super) fn name_for(start: &str, words: &str, definition: &str) -> String {
-    let hash = start
-        .bytes()
-        .chain(words.bytes())
-        .chain(definition.bytes())
-        .fold(0, |hash, byte| mix(hash, byte.into()));
+    let hash = [start, words, definition].into_iter().fold(0, mix_text);
     let name = format!("{start}_{}", snake_case(words));
     let name = name.trim_start_matches('_');
     format!("{}_{:06x}", name[..name.floor_char_boundary(55)].trim_end_matches('_'), hash >> 40)
