@@ -1,13 +1,15 @@
 //! The same job done with psql and pgbench alone, from a folder that the user gives.
 
 use std::path::Path;
+use std::time::Instant;
 
 use persistbench_benches::{Result, Stage};
 use persistbench_model::Dataset;
 use persistbench_postgres::Layout;
+use sqlx::{AssertSqlSafe, ConnectOptions};
 
 use crate::Setup;
-use crate::programs::{Script, admin, client, timed};
+use crate::programs::{SESSION, admin, client, timed};
 use crate::table::{Target, row};
 use crate::waiting::{Probe, with_stores};
 
@@ -55,15 +57,22 @@ pub fn queries(setup: &Setup) -> Result<()> {
             "SELECT pg_prewarm(oid)::text FROM pg_class WHERE relkind IN ('r', 'i', 't') AND relpersistence = 'p'",
         )?;
         admin(stage, "CHECKPOINT")?;
+        // Through our driver: pgbench would have the server spell every value as text.
+        let mut connection =
+            stage.runtime.block_on(stage.server.connect_options().options(SESSION).connect())?;
         stores.iter().try_for_each(|store| {
-            let text = std::fs::read_to_string(folder.join(format!("{QUERY}.{}.sql", store.key())))?;
+            let script = std::fs::read_to_string(folder.join(format!("{QUERY}.{}.sql", store.key())))?;
+            let mut wait_ms = || {
+                let (started, mut results) = (Instant::now(), Vec::new());
+                for statement in script.split(";\n").filter(|statement| !statement.trim().is_empty()) {
+                    let rows = sqlx::query(AssertSqlSafe(statement)).fetch_all(&mut connection);
+                    results.push(stage.runtime.block_on(rows)?);
+                }
+                Ok(started.elapsed().as_secs_f64() * 1000.0)
+            };
             let what = format!("Our SQL over hand-written SQL: `{QUERY}` on `{}`", store.key());
-            Probe::new(stage, dataset, &**store, QUERY)?.race(
-                setup,
-                &Script { text, ..Script::default() },
-                &what,
-                Target::Open,
-            )
+            let mut rival = |times| (0..times).map(|_| wait_ms()).collect();
+            Probe::new(stage, dataset, &**store, QUERY)?.race(setup, &mut rival, &what, Target::Open)
         })
     })
 }

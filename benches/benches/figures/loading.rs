@@ -1,6 +1,8 @@
 //! The `load` command.
 
-use itertools::Itertools;
+use std::error::Error;
+
+use itertools::izip;
 use persistbench_benches::{Result, Stage, dataset};
 use persistbench_model::Sizing;
 use sqlx::ConnectOptions;
@@ -36,17 +38,19 @@ pub fn against_hand_written(setup: &Setup) -> Result<()> {
 pub fn ten_times(setup: &Setup) -> Result<()> {
     let rows = setup.dataset()?.total();
     let stage = Stage::start(&dataset(Sizing::Total(10 * rows))?, 3)?;
-    let small: Vec<_> = (0..setup.sized(3, 1)).map(|_| load(setup, &stage, rows)).try_collect()?;
-    let large = load(setup, &stage, 10 * rows)?;
-    let seconds = small.iter().map(|usage| usage.seconds).collect_vec();
-    ratio(
-        "`load` of ten times the rows, in times as long",
-        "s",
-        &[large.seconds],
-        &seconds,
-        Target::AtMost(12.0),
-    );
+    // The first load of a size also has the server create the log's files, which later ones reuse.
+    let twice = |rows| Ok::<_, Box<dyn Error>>([load(setup, &stage, rows)?, load(setup, &stage, rows)?]);
+    let (small, large) = (twice(rows)?, twice(10 * rows)?);
+    for (nth, small, large) in izip!(["first", "second"], &small, &large) {
+        let what = format!("`load` of ten times the rows, in times as long: the {nth} of each");
+        ratio(&what, "s", &[large.seconds], &[small.seconds], Target::AtMost(12.0));
+    }
     let measured = format!("{} aggregates; {:.0} MiB with {rows}", 10 * rows, small[0].peak_mib);
-    row("The client's peak memory in that load, MiB", &measured, Some(large.peak_mib), Target::AtMost(512.0));
+    row(
+        "The client's peak memory in that load, MiB",
+        &measured,
+        Some(large[0].peak_mib),
+        Target::AtMost(512.0),
+    );
     Ok(())
 }

@@ -11,7 +11,8 @@ use crate::Setup;
 
 pub const URL_VARIABLE: &str = "PERSISTBENCH_DATABASE_URL";
 /// As our own connections are set.
-const SESSION: &str = "-c jit=off -c max_parallel_workers_per_gather=0 -c TimeZone=UTC";
+pub const SESSION: [(&str, &str); 3] =
+    [("jit", "off"), ("max_parallel_workers_per_gather", "0"), ("TimeZone", "UTC")];
 
 pub struct Usage {
     pub seconds: f64,
@@ -87,9 +88,10 @@ impl Script {
         let (logs, script) = (tempfile::tempdir()?, tempfile::NamedTempFile::new()?);
         std::fs::write(&script, &self.text)?;
         let schema = stage.database.workspace().schema();
+        let session = SESSION.map(|(name, value)| format!("-c {name}={value}")).join(" ");
         timed(
             client(stage, "pgbench")?
-                .env("PGOPTIONS", format!("{SESSION} -c search_path={schema} {}", self.settings))
+                .env("PGOPTIONS", format!("{session} -c search_path={schema} {}", self.settings))
                 .args(["--no-vacuum", "--protocol=prepared", "--log", &format!("--transactions={times}")])
                 .args(self.variables.iter().map(|(name, value)| format!("--define={name}={value}")))
                 .arg("--file")

@@ -13,7 +13,7 @@ use crate::programs::{persistbench, timed};
 use crate::table::{Target, row};
 
 pub const RUNS: usize = 5;
-/// The noise band, on either side.
+/// Two runs may lie on either side of the true cost, each by the noise band.
 const EQUAL_COST: f64 = 1.1;
 const SECONDS_FILE: &str = "seconds";
 
@@ -60,17 +60,14 @@ pub fn run(setup: &Setup) -> Result<()> {
         .map(|view| Workloads::of(view).judged.iter().map(|workload| rank(view, workload)).collect_vec())
         .collect_vec();
     for (workload, first) in rankings[0].iter().enumerate() {
-        let leaders =
-            rankings.iter().map(|ranking| ranking[workload].leading_layouts().iter().join(" = ")).counts();
-        let measured =
-            leaders.iter().sorted().map(|(leaders, runs)| format!("{runs} × {leaders}")).join("; ");
         let with = first.workload.chosen.iter().map(|operation| &operation.name).join(", ");
-        row(
-            &format!("Different recommendations, with `{with}`"),
-            &measured,
-            Some(leaders.len() as f64),
-            Target::AtMost(1.0),
-        );
+        let tally = |what: &str, name: fn(&Ranking) -> String, target| {
+            let counts = rankings.iter().map(|ranking| name(&ranking[workload])).counts();
+            let measured = counts.iter().sorted().map(|(name, runs)| format!("{runs} × {name}")).join("; ");
+            row(&format!("Different {what}, with `{with}`"), &measured, Some(counts.len() as f64), target);
+        };
+        tally("layouts to take", |ranking| ranking.pick.iter().join(""), Target::AtMost(1.0));
+        tally("sets of leaders", |ranking| ranking.leading_layouts().iter().join(" = "), Target::AtMost(1.0));
     }
     for key in views.iter().flat_map(|view| &view.layouts).filter(|key| key.tuned).unique() {
         indexes(key, &views, &rankings);

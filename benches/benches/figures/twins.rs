@@ -11,69 +11,83 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use itertools::Itertools;
-use persistbench_analysis::{Comparison, NOISE_BAND, Verdict, compare};
+use persistbench_analysis::{Comparison, NOISE_BAND, TrialView, Verdict, Workloads, compare, rank};
 use persistbench_benches::{Result, Stage, dataset, mappings};
 use persistbench_harness::{Contest, Effort, REWRITTEN_SHARE, Survey};
 use persistbench_model::{Dataset, Sizing, mix};
 use persistbench_postgres::{Layout, PgHost};
-use persistbench_record::{Coupling, Outcome, Statement};
+use persistbench_record::{Cell, Coupling, LayoutKey, Run, Statement};
 use persistbench_store::{self as store, Counters, Execution, Host, Prepared, Request};
 
-use crate::Setup;
 use crate::table::{Target, middle, row};
+use crate::{Setup, in_repository};
 
 const MORE_WORK: f64 = 0.2;
 /// The usual time is the median of this many executions, so that one's own noise does not size its work.
 const REMEMBERED: usize = 9;
 
+const ENDINGS: [&str; 3] = ["", "-copy", "-more"];
+
+/// Gives a layout's two copies against the original.
+type Judge = fn(&TrialView, [&LayoutKey; 3]) -> Option<Vec<[Comparison; 2]>>;
+
 pub fn run(setup: &Setup, conditions: &str) -> Result<()> {
-    let (mut equal, mut unequal) = (Vec::new(), Vec::new());
     let step_s = seconds_per_step();
+    // For the operations and the noise band.
+    let default = Run::from_json(&std::fs::read_to_string(in_repository("reports/deadlines/run.json"))?)?;
+    let mut runs = Vec::new();
     // Each load is a little larger, so that it draws other parameters.
     for load in 0..setup.sized(4, 1) {
         let dataset = Arc::new(dataset(Sizing::Total(setup.sized(5000, 100) + load))?);
         let stage = Stage::start(&dataset, 9)?;
         let effort = setup.sized(Effort::FULL, Effort::QUICK);
-        for [copy, burdened] in stage.runtime.block_on(contests(&stage, &dataset, effort, step_s))? {
-            equal.push(copy);
-            unequal.push(burdened);
-        }
+        let results = stage.runtime.block_on(contests(&stage, &dataset, effort, step_s))?;
+        runs.push(Run { trials: vec![], results, ..default.clone() });
     }
-    let share = |what: &str, all: &[Comparison], counts: fn(Verdict) -> bool, target| {
-        let count = all.iter().filter(|comparison| counts(comparison.verdict)).count();
-        let ratio = middle(&all.iter().map(|comparison| comparison.ratio.estimate).collect_vec());
-        let measured = format!("{count} of {}; median ratio {ratio:.3}", all.len());
-        row(
-            &format!("{what}, % ({conditions})"),
-            &measured,
-            Some(100.0 * count as f64 / all.len() as f64),
-            target,
-        );
-    };
-    share(
-        "Identical copy: a winner named",
-        &equal,
-        |verdict| verdict != Verdict::NoClearDifference,
-        Target::AtMost(2.0),
-    );
-    share(
-        "20% more work: found slower",
-        &unequal,
-        |verdict| verdict == Verdict::Slower,
-        Target::AtLeast(95.0),
-    );
+    for (of, judge) in [("an operation", by_operation as Judge), ("a workload", by_workload)] {
+        let mut pairs = Vec::new();
+        for view in runs.iter().map(TrialView::main) {
+            for &triplet in view.layouts.as_chunks().0 {
+                pairs.extend(judge(&view, triplet).ok_or("an operation was not measured on every layout")?);
+            }
+        }
+        let share = |what: &str, twin: usize, counts: fn(Verdict) -> bool, target| {
+            let count = pairs.iter().filter(|pair| counts(pair[twin].verdict)).count();
+            let ratio = middle(&pairs.iter().map(|pair| pair[twin].ratio.estimate).collect_vec());
+            let measured = format!("{count} of {}; median ratio {ratio:.3}", pairs.len());
+            let figure = 100.0 * count as f64 / pairs.len() as f64;
+            row(&format!("{what} at {of}, % ({conditions})"), &measured, Some(figure), target);
+        };
+        let names_one = |verdict| verdict != Verdict::NoClearDifference;
+        share("Identical copy: a winner named", 0, names_one, Target::AtMost(2.0));
+        share("20% more work: found slower", 1, |verdict| verdict == Verdict::Slower, Target::AtLeast(95.0));
+    }
     Ok(())
 }
 
-/// For each operation and layout, its two copies against the original.
-async fn contests(
-    stage: &Stage,
-    dataset: &Arc<Dataset>,
-    effort: Effort,
-    step_s: f64,
-) -> Result<Vec<[Comparison; 2]>> {
-    let triplets =
-        |layout: Layout| ["", "-copy", "-more"].map(|end| layout.renamed(&format!("{}{end}", layout.name)));
+/// As the scorecard compares them, by paired medians.
+fn by_operation(view: &TrialView, keys: [&LayoutKey; 3]) -> Option<Vec<[Comparison; 2]>> {
+    let pair = |operation| {
+        let [original, copy, burdened] = keys.map(|key| view.measurement(operation, key));
+        let (original, twins) = (original?, [copy?, burdened?]);
+        Some(twins.map(|twin| compare(&twin.rounds, &original.rounds, NOISE_BAND)))
+    };
+    view.operations().map(pair).collect()
+}
+
+/// As the recommendation compares them, by weighted means.
+fn by_workload(view: &TrialView, keys: [&LayoutKey; 3]) -> Option<Vec<[Comparison; 2]>> {
+    let pair = |workload| {
+        let ranking = rank(view, workload);
+        let [original, copy, burdened] = keys.map(|key| ranking.standing(key)?.cost.as_ref());
+        let (original, twins) = (original?, [copy?, burdened?]);
+        Some(twins.map(|twin| twin.against(original, NOISE_BAND)))
+    };
+    Workloads::of(view).judged.iter().map(pair).collect()
+}
+
+async fn contests(stage: &Stage, dataset: &Arc<Dataset>, effort: Effort, step_s: f64) -> Result<Vec<Cell>> {
+    let triplets = |layout: Layout| ENDINGS.map(|end| layout.renamed(&format!("{}{end}", layout.name)));
     let layouts = Layout::main().into_iter().flat_map(triplets).collect_vec();
     let host = PgHost::new(&stage.database, mappings(dataset, &layouts)?, false, Arc::new(()));
     let stores = host.load(dataset, REWRITTEN_SHARE).await?;
@@ -81,7 +95,7 @@ async fn contests(
     let survey =
         Survey::take(dataset, &operations.iter().map(|it| (it, effort.executions(it))).collect_vec())?;
 
-    let mut comparisons = Vec::new();
+    let mut cells = Vec::new();
     for (operation, cases) in operations.iter().zip(&survey.cases) {
         let mut prepared: Vec<Box<dyn Prepared>> = Vec::new();
         for (index, store) in stores.iter().enumerate() {
@@ -94,25 +108,15 @@ async fn contests(
         let entrants = stores.iter().zip(&prepared).map(|(store, ready)| (&**store, &**ready)).collect_vec();
         let outcomes =
             Contest::new(dataset, operation, cases, &survey.bystanders, effort).run(&entrants).await?;
-        for (triplet, layout) in outcomes.chunks(3).zip(Layout::main()) {
-            let [Outcome::Measured(original), Outcome::Measured(copy), Outcome::Measured(burdened)] = triplet
-            else {
-                return Err(format!("{} was not measured on every layout", operation.name).into());
-            };
-            let pair = [copy, burdened].map(|twin| compare(&twin.rounds, &original.rounds, NOISE_BAND));
-            for (comparison, right) in pair.iter().zip([Verdict::NoClearDifference, Verdict::Slower]) {
-                if comparison.verdict != right {
-                    let (name, rounds) = (&operation.name, original.rounds.len());
-                    eprintln!(
-                        "(not {right:?}: {name} on {}, {rounds} rounds, {:.2?})",
-                        layout.name, comparison.ratio
-                    );
-                }
-            }
-            comparisons.push(pair);
-        }
+        cells.extend(stores.iter().zip(outcomes).map(|(store, outcome)| Cell {
+            operation: operation.name.clone(),
+            key: store.key(),
+            trial: 0,
+            aggregates: dataset.total(),
+            outcome,
+        }));
     }
-    Ok(comparisons)
+    Ok(cells)
 }
 
 /// Gives the time that it took, which a busy machine lengthens as it does any other work.

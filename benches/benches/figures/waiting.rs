@@ -66,8 +66,14 @@ impl<'a> Probe<'a> {
         Ok(explained.into_iter().next().ok_or("the query has no statement")?.sql)
     }
 
-    /// Takes turns with the script, and prints the ratio of the medians.
-    pub fn race(&self, setup: &Setup, script: &Script, what: &str, target: Target) -> Result<()> {
+    /// Takes turns with a rival, which gives the milliseconds of that many runs. Prints the ratio of the medians.
+    pub fn race(
+        &self,
+        setup: &Setup,
+        rival: &mut dyn FnMut(usize) -> Result<Vec<f64>>,
+        what: &str,
+        target: Target,
+    ) -> Result<()> {
         let wait_ms = || Ok(self.execute()?.wait.as_secs_f64() * 1000.0);
         let pilot: Result<f64> = wait_ms();
         // The start of each turn warms up a new backend of pgbench's, and is left out on both sides.
@@ -77,7 +83,7 @@ impl<'a> Probe<'a> {
         for _ in 0..setup.sized(4, 1) {
             let waits: Vec<f64> = (0..warm_ups + counted).map(|_| wait_ms()).collect::<Result<_>>()?;
             ours.extend(&waits[warm_ups..]);
-            theirs.extend(&script.run(self.stage, warm_ups + counted)?[warm_ups..]);
+            theirs.extend(&rival(warm_ups + counted)?[warm_ups..]);
         }
         ratio(what, "ms", &ours, &theirs, target);
         Ok(())
@@ -109,7 +115,7 @@ pub fn against_pgbench(setup: &Setup) -> Result<()> {
                 ..Script::default()
             };
             let what = format!("Our wait over pgbench's: `{query}` on `{}`", store.key());
-            probe.race(setup, &script, &what, Target::AtMost(1.15))
+            probe.race(setup, &mut |times| script.run(stage, times), &what, Target::AtMost(1.15))
         });
         pin(&own, allowed).and(raced)
     })

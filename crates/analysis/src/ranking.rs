@@ -6,6 +6,7 @@ use itertools::Itertools;
 use persistbench_record::{LayoutKey, Operation, Outcome};
 
 use crate::flips::flips;
+use crate::footprint::stored_bytes;
 use crate::{BudgetCheck, BudgetStatus, Charge, Comparison, Cost, Flip, TrialView, Verdict, Workload};
 
 /// A twentieth of one connection's time. Below it, no layout strains even a small server.
@@ -18,6 +19,9 @@ pub struct Ranking<'a> {
     pub standings: Vec<Standing<'a>>,
     /// The best form of each layout that can be recommended, cheapest first.
     pub placings: Vec<Placing<'a>>,
+    /// For those who must choose, also in a tie: of the layouts that came out within the noise band of the
+    /// cheapest, the one that stores least. It goes by estimates, since who ties also depends on the noise.
+    pub pick: Option<&'a LayoutKey>,
     /// The nearest to the stated rates first.
     pub flips: Vec<Flip<'a>>,
 }
@@ -71,7 +75,10 @@ pub fn rank<'a>(view: &TrialView<'a>, workload: &Workload<'a>) -> Ranking<'a> {
         .collect_vec();
     let leaders = leaders(&placings).map(|placing| placing.key.layout.as_str()).collect_vec();
     let flips = flips(&eligible, &leaders, noise_band);
-    Ranking { workload: workload.clone(), standings, placings, flips }
+    let stored = |key: &LayoutKey| view.layout(key).map_or(f64::INFINITY, stored_bytes);
+    let level = placings.iter().filter(|placing| placing.is_level(noise_band)).map(|placing| placing.key);
+    let pick = level.min_by(|a, b| stored(a).total_cmp(&stored(b)));
+    Ranking { workload: workload.clone(), standings, placings, pick, flips }
 }
 
 impl<'a> Ranking<'a> {
@@ -107,6 +114,11 @@ impl<'a> Ranking<'a> {
 }
 
 impl Placing<'_> {
+    /// Whether it came out within the noise band of the cheapest, however wide the interval.
+    pub fn is_level(&self, noise_band: f64) -> bool {
+        self.against_first.ratio.estimate <= 1.0 + noise_band.max(0.0)
+    }
+
     fn trails(&self) -> bool {
         self.against_first.verdict == Verdict::Slower
     }

@@ -194,3 +194,20 @@ fn a_retest_says_whether_the_ranking_held_and_how_sizes_grew() {
     assert_eq!(survivals, [Held, LeadHeld, TieChanged, Overturned, Unknown]);
     assert_eq!(retests[0].size_ratios[0], (&key("a"), 2.0));
 }
+
+#[test]
+fn the_layout_to_take_stores_least_of_those_within_the_noise_band() {
+    let mut run = run(&[("load", 1.0)], &[("fast", &[100.0]), ("level", &[104.0]), ("behind", &[109.0])]);
+    for (layout, bytes) in run.trials[0].layouts.iter_mut().zip([3000, 2000, 1000]) {
+        layout.tables[0].heap_bytes = bytes;
+    }
+    assert_eq!(leaders(&run), ["fast", "level"]);
+    assert_eq!(rankings(&run)[0].pick, Some(&key("level")));
+
+    // Noise brings another layout into the tie, and leaves the pick alone.
+    let noisy = measurement(&mut run, "load", "behind");
+    noisy.rounds[0].wait_us.iter_mut().for_each(|wait| *wait -= 20.0);
+    noisy.rounds[1].wait_us.iter_mut().for_each(|wait| *wait += 20.0);
+    assert_eq!(leaders(&run), ["fast", "level", "behind"]);
+    assert_eq!(rankings(&run)[0].pick, Some(&key("level")));
+}

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use persistbench_record::EarlyEnd;
 
 use crate::failure::{Failure, Result};
-use crate::output::note;
+use crate::progress::note;
 
 pub struct Kept<T>(Arc<Mutex<Option<T>>>);
 

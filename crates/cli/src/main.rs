@@ -6,6 +6,7 @@ mod commands;
 mod environment;
 mod failure;
 mod kept;
+mod layouts;
 mod mongodb;
 mod output;
 mod progress;

@@ -170,8 +170,3 @@ impl Folder {
 pub fn chosen_path(out: Option<&Path>, scenario: &str) -> PathBuf {
     out.map_or_else(|| Path::new("reports").join(scenario), PathBuf::from)
 }
-
-/// A line on standard error. Unlike `eprintln!`, it survives a closed pipe.
-pub fn note(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
-}

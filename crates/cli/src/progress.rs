@@ -1,5 +1,6 @@
-//! Progress on standard error: a bar on a terminal, and nothing elsewhere.
+//! Standard error: notes, and a progress bar where it is a terminal.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -45,4 +46,9 @@ impl Progress for Bar {
     fn advance(&self, steps: u64) {
         self.0.inc(steps);
     }
+}
+
+/// A line on standard error. Unlike `eprintln!`, it survives a closed pipe.
+pub fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
 }

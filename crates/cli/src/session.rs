@@ -10,8 +10,8 @@ use persistbench_server::{Options, Server, Source};
 use persistbench_store::{DEFAULT_TIME_LIMIT, Fate, Leftover, Progress};
 
 use crate::failure::{Failure, Result};
-use crate::output::note;
 use crate::progress::Bar;
+use crate::progress::note;
 use crate::signals::Signals;
 use crate::values::statement_timeout;
 use crate::{args, mongodb};
@@ -143,7 +143,7 @@ impl Request<'_> {
 
 fn tell_of(leftovers: &[Leftover], progress: &Bar) {
     for leftover in leftovers.iter().filter(|leftover| !matches!(leftover.fate, Fate::InUse)) {
-        progress.above(|| note(&crate::commands::clean::describe(leftover)));
+        progress.above(|| note(&leftover.to_string()));
     }
 }
 

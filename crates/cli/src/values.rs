@@ -1,6 +1,29 @@
 //! The values of flags.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
+
+use itertools::Itertools;
+use persistbench_model::suggest;
+
+use crate::failure::Failure;
+
+/// The one of `known` that has this name. `what` is such as "layout".
+pub fn find<T>(
+    what: &str,
+    wanted: &str,
+    known: impl IntoIterator<Item = T>,
+    name: impl Fn(&T) -> &str,
+) -> Result<T, Failure> {
+    let mut known = known.into_iter().collect_vec();
+    match known.iter().position(|candidate| name(candidate) == wanted.trim()) {
+        Some(index) => Ok(known.swap_remove(index)),
+        None => Err(Failure::BadInput(format!(
+            "there is no {what} `{wanted}`; {}",
+            suggest(wanted, known.iter().map(name))
+        ))),
+    }
+}
 
 /// Such as `50000`, `50_000`, `50k` or `1.5m`.
 pub fn count(text: &str) -> Result<u64, String> {
@@ -24,12 +47,14 @@ pub fn stretch(text: &str) -> Result<f64, String> {
         .ok_or("expected a number from 0.01 to 100, such as 4".into())
 }
 
+/// A time in whole milliseconds. `expected` spells the range, and gives an example.
+pub fn millis(text: &str, range: RangeInclusive<u64>, expected: &str) -> Result<u64, String> {
+    let ms = humantime::parse_duration(text).ok().and_then(|time| u64::try_from(time.as_millis()).ok());
+    ms.filter(|ms| range.contains(ms)).ok_or(format!("expected a time from {expected}"))
+}
+
 pub fn time_limit(text: &str) -> Result<Duration, String> {
-    let ms = humantime::parse_duration(text).map_or(0, |time| time.as_millis());
-    (10..=86_400_000)
-        .contains(&ms)
-        .then(|| Duration::from_millis(ms as u64))
-        .ok_or("expected a time from 10ms to 1day, such as 30s".into())
+    millis(text, 10..=86_400_000, "10ms to 1day, such as 30s").map(Duration::from_millis)
 }
 
 pub fn assignment(text: &str) -> Result<(String, String), String> {

@@ -11,7 +11,7 @@ const SAMPLES_FOR_A_BUDGET: usize = persistbench_analysis::FEWEST_FOR_P95;
 
 /// A layout this slow, and far behind the best, cannot win. A few rounds give its time.
 const HOPELESSLY_SLOW: Duration = Duration::from_millis(100);
-const HOPELESS_ROUNDS: usize = 5;
+pub(crate) const HOPELESS_ROUNDS: usize = 5;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Effort {
@@ -21,6 +21,7 @@ pub struct Effort {
     /// What all the rounds of an operation should take.
     total: Duration,
     fewest_rounds: usize,
+    /// Of a write. A query may have twice as many, since nothing is restored between them.
     most_rounds: usize,
     /// What further rounds of an operation may take, where noise leaves layouts that are near unsettled.
     pub(crate) overtime: Duration,
@@ -29,6 +30,9 @@ pub struct Effort {
     /// What one pass over the cases should take in the search for indexes, and how many follow the first.
     pub(crate) probe_pass: Duration,
     pub(crate) probe_passes: usize,
+    /// The cases in a pass where all cost about the same, and where a parameter may be common or rare.
+    pub(crate) even_probe_cases: usize,
+    pub(crate) skewed_probe_cases: usize,
     /// The size, as JSON, of the search's scratch copies of documents.
     sample_bytes: u64,
     /// Whether to measure the WAL of the first write after a checkpoint.
@@ -39,8 +43,6 @@ pub(crate) struct Schedule {
     pub rounds: usize,
     /// By layout, the executions in each turn.
     pub turns: Vec<usize>,
-    /// By layout, the rounds that it takes part in.
-    pub played: Vec<usize>,
 }
 
 impl Effort {
@@ -54,7 +56,9 @@ impl Effort {
         counted: 24,
         probe_pass: Duration::from_millis(20),
         probe_passes: 2,
-        sample_bytes: 24 << 20,
+        even_probe_cases: 12,
+        skewed_probe_cases: 40,
+        sample_bytes: 16 << 20,
         checkpoints: true,
     };
 
@@ -67,7 +71,9 @@ impl Effort {
         overtime: Duration::ZERO,
         counted: 6,
         probe_pass: Duration::from_millis(4),
-        probe_passes: 2,
+        probe_passes: 1,
+        even_probe_cases: 7,
+        skewed_probe_cases: 20,
         sample_bytes: 2 << 20,
         checkpoints: true,
     };
@@ -90,14 +96,14 @@ impl Effort {
         Effort { sample_bytes: self.sample_bytes / 2, ..*self }.search_sample(dataset, TrialCost::High)
     }
 
-    /// Enough that no write meets the same target twice.
+    /// Enough that no write meets the same target twice, unless noise adds rounds.
     pub fn executions(&self, operation: &Operation) -> usize {
         self.most_rounds * self.longest_turn(operation) + 3 * self.counted
     }
 
     /// The aggregates in the search's scratch copies. The nearer the full size, the surer the plans.
     pub(crate) fn search_sample(&self, dataset: &Dataset, trials: TrialCost) -> u64 {
-        let bytes = self.sample_bytes * if trials == TrialCost::Low { 8 } else { 1 };
+        let bytes = self.sample_bytes * if trials == TrialCost::Low { 12 } else { 1 };
         let affordable =
             (dataset.total() as f64 * bytes as f64 / dataset.expected_bytes().max(1) as f64) as u64;
         affordable.max(dataset.total() / 20).clamp(1000, 200_000).min(dataset.total())
@@ -131,19 +137,22 @@ impl Effort {
                 turns[index] = turns[index].max(3);
             }
         }
-        let round: Duration = pilots.iter().zip(&turns).map(|(pilot, turn)| *pilot * *turn as u32).sum();
-        let rounds =
-            (self.total.div_duration_f64(round) as usize).clamp(self.fewest_rounds, self.most_rounds);
+        let round: Duration =
+            contenders(pilots).iter().map(|&index| pilots[index] * turns[index] as u32).sum();
+        let most = self.most_rounds * if operation.as_query().is_some() { 2 } else { 1 };
+        let rounds = (self.total.div_duration_f64(round) as usize).clamp(self.fewest_rounds, most);
         for (pilot, turn) in pilots.iter().zip(&mut turns) {
             let could_meet = operation.budget.is_some_and(|budget| *pilot < budget.saturating_mul(2));
             if could_meet && *pilot * SAMPLES_FOR_A_BUDGET as u32 <= 3 * self.total {
                 *turn = SAMPLES_FOR_A_BUDGET.div_ceil(rounds).max(*turn);
             }
         }
-        let best = pilots.iter().filter(|pilot| !pilot.is_zero()).min().copied().unwrap_or_default();
-        let is_hopeless = |pilot: Duration| pilot > HOPELESSLY_SLOW.max(3 * best);
-        let played =
-            pilots.iter().map(|pilot| if is_hopeless(*pilot) { rounds.min(HOPELESS_ROUNDS) } else { rounds });
-        Schedule { rounds, turns, played: played.collect() }
+        Schedule { rounds, turns }
     }
+}
+
+/// Those of these latencies that are not hopeless. Zero stands for a layout that has dropped out.
+pub(crate) fn contenders(latencies: &[Duration]) -> Vec<usize> {
+    let best = latencies.iter().filter(|latency| !latency.is_zero()).min().copied().unwrap_or_default();
+    latencies.iter().positions(|latency| *latency <= HOPELESSLY_SLOW.max(3 * best)).collect()
 }

@@ -5,6 +5,7 @@
 
 mod age;
 mod cases;
+mod counts;
 mod deck;
 mod effort;
 mod measure;
@@ -24,7 +25,7 @@ pub use measure::Contest;
 pub use persistbench_analysis::NOISE_BAND;
 pub use play::{Referee, Stop};
 pub use suggest::Designer;
-pub use survey::Survey;
+pub use survey::{Survey, spread};
 pub use trial::{Bench, Observations, REWRITTEN_SHARE, describe_operation};
 pub use tune::tune;
 pub use verify::rows as verify_rows;

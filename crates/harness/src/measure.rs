@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use persistbench_analysis::median;
-use persistbench_model::{Dataset, Operation};
-use persistbench_record::{Counted, Examined, Measurement, Outcome, Round, Statement};
-use persistbench_store::{Counters, Execution, Prepared, Result, Store, StoreError, Stored};
+use persistbench_model::{Dataset, Operation, mix};
+use persistbench_record::{Measurement, Outcome, Round};
+use persistbench_store::{Execution, Prepared, Result, Store, StoreError, Stored};
 
 use crate::cases::{Case, Cases};
+use crate::counts::{indexes_used, micros, record_counts};
 use crate::deck::Deck;
-use crate::effort::{Effort, Schedule};
+use crate::effort::{Effort, HOPELESS_ROUNDS, Schedule, contenders};
 use crate::play::{Referee, Stop};
 use crate::unsettled::unsettled;
 
@@ -18,7 +19,7 @@ use crate::unsettled::unsettled;
 pub(crate) const WARM_UPS: usize = 7;
 const COUNTED_WHEN_SLOW: usize = 2;
 const MOST_ROUNDS_IN_ALL: usize = 100;
-const ROUNDS_BETWEEN_LOOKS: usize = 8;
+const ROUNDS_BETWEEN_LOOKS: usize = 4;
 const COUNTING_SLOW_WRITES: Duration = Duration::from_millis(150);
 
 /// One store's way through an operation.
@@ -38,22 +39,17 @@ pub struct Contest<'a> {
     mean_size: f64,
 }
 
-/// To a tenth of a microsecond.
-fn micros(time: Duration) -> f64 {
-    (time.as_nanos() / 100) as f64 / 10.0
-}
-
 pub(crate) fn latency(execution: &Execution) -> Duration {
     execution.wait + execution.decode
 }
 
-/// Runs `step` on each lane that is still going, starting with lane `first`.
+/// Runs `step` on each of these lanes that is still going.
 async fn each(
     lanes: &mut [Lane<'_>],
-    first: usize,
+    order: &[usize],
     mut step: impl AsyncFnMut(usize, &mut Lane) -> std::result::Result<(), Stop>,
 ) -> Result<()> {
-    for index in (0..lanes.len()).map(|offset| (first + offset) % lanes.len()).collect_vec() {
+    for &index in order {
         let lane = &mut lanes[index];
         if lane.stopped.is_none() {
             match step(index, lane).await {
@@ -104,23 +100,39 @@ impl<'a> Contest<'a> {
         entrants.iter().map(lane).collect()
     }
 
+    /// Two alone, to tell a slow layout by. The rest come together, since restoring takes longer than a write.
+    fn warm_ups(&mut self) -> Vec<Vec<&'a Case>> {
+        let (mut hands, mut left) = (Vec::new(), WARM_UPS);
+        while left > 0 {
+            let hand = self.deck.deal(if hands.len() < 2 { 1 } else { left });
+            left = left.saturating_sub(hand.len().max(1));
+            hands.push(hand);
+        }
+        hands
+    }
+
     pub async fn run(&mut self, entrants: &[(&dyn Store, &dyn Prepared)]) -> Result<Vec<Outcome>> {
         let (effort, is_write) = (self.effort, self.is_write());
         let mut lanes = self.lanes(entrants);
-        let warm_ups = (0..WARM_UPS).flat_map(|_| self.deck.deal(1)).collect_vec();
-        each(&mut lanes, 0, async |_, lane| lane.warm_up(&warm_ups, effort).await).await?;
+        let warm_ups = self.warm_ups();
+        let all = (0..lanes.len()).collect_vec();
+        each(&mut lanes, &all, async |_, lane| lane.warm_up(&warm_ups, effort).await).await?;
 
         // Before the rounds, whose number depends on the clock, so that every run counts the same cases.
         let hand = self.deck.deal(effort.counted);
         let schedule = effort.schedule(self.operation, &lanes.iter().map(|lane| lane.pilot).collect_vec());
+        let mut playing = all.clone();
         for round in 0..schedule.rounds {
-            let playing = schedule.played.iter().positions(|played| round < *played).collect_vec();
+            // Not by the pilot, which may be one cold execution.
+            if round == HOPELESS_ROUNDS {
+                playing = contenders(&lanes.iter().map(Lane::typical).collect_vec());
+            }
             self.round(&mut lanes, &playing, round, &schedule).await?;
         }
         self.overtime(&mut lanes, &schedule).await?;
 
         let typical = hand.iter().sorted_by_key(|case| case.size()).nth(hand.len() / 2);
-        each(&mut lanes, 0, async |_, lane| {
+        each(&mut lanes, &all, async |_, lane| {
             let counted = lane.referee.count(lane.affordable(&hand, effort)).await?;
             record_counts(&mut lane.measurement, &counted, is_write);
             if let Some(typical) = typical {
@@ -143,16 +155,19 @@ impl<'a> Contest<'a> {
         schedule: &Schedule,
     ) -> Result<()> {
         let hand = self.deck.deal(schedule.turns.iter().copied().max().unwrap_or(1));
-        let first = playing.get(round % playing.len().max(1)).copied().unwrap_or(0);
-        each(lanes, first, async |index, lane| match playing.contains(&index) {
-            true => lane.turn(&hand[..schedule.turns[index].min(hand.len())]).await,
-            false => Ok(()),
+        // In a rotation, the same layout would always find the caches as the slowest one left them.
+        let order =
+            playing.iter().copied().sorted_by_key(|index| mix(round as u64, *index as u64)).collect_vec();
+        each(lanes, &order, async |index, lane| {
+            lane.turn(&hand[..schedule.turns[index].min(hand.len())]).await
         })
         .await
     }
 
     /// Rounds pair by their number, so a lane that has left does not come back.
     async fn overtime(&mut self, lanes: &mut [Lane<'_>], schedule: &Schedule) -> Result<()> {
+        // An operation without weight cannot change the verdict.
+        let allowed = self.effort.overtime / if self.operation.per_second > 0.0 { 1 } else { 4 };
         let started = Instant::now();
         let mut playing = (0..lanes.len()).collect_vec();
         for round in schedule.rounds..MOST_ROUNDS_IN_ALL {
@@ -160,7 +175,7 @@ impl<'a> Contest<'a> {
                 let rounds = playing.iter().map(|index| (*index, &lanes[*index].measurement.rounds[..]));
                 playing = unsettled(&rounds.filter(|(_, rounds)| rounds.len() == round).collect_vec());
             }
-            if playing.is_empty() || started.elapsed() >= self.effort.overtime {
+            if playing.is_empty() || started.elapsed() >= allowed {
                 break;
             }
             self.round(lanes, &playing, round, schedule).await?;
@@ -168,15 +183,12 @@ impl<'a> Contest<'a> {
         Ok(())
     }
 
-    /// A write's WAL when it is the first to touch each of its pages since a checkpoint.
+    /// A write's WAL, for a store that has not been written to since a checkpoint.
     pub async fn wal_after_checkpoint(
         &mut self,
         store: &dyn Store,
         prepared: &dyn Prepared,
     ) -> Result<Option<f64>> {
-        if !store.checkpoint().await? {
-            return Ok(None);
-        }
         let referee = Referee { dataset: self.dataset, operation: self.operation, store, prepared };
         match referee.count(&self.deck.deal(1)).await {
             Ok(counted) => Ok(counted.first().map(|(_, counters)| counters.wal_bytes as f64)),
@@ -191,18 +203,20 @@ impl<'a> Contest<'a> {
 }
 
 impl Lane<'_> {
-    async fn warm_up(&mut self, cases: &[&Case], effort: Effort) -> std::result::Result<(), Stop> {
+    async fn warm_up(&mut self, hands: &[Vec<&Case>], effort: Effort) -> std::result::Result<(), Stop> {
         let mut latencies: Vec<Duration> = Vec::new();
-        for case in cases {
+        for hand in hands {
             // The first execution also pays for preparing, so it alone must be clearly slow.
             let slow = latencies
                 .iter()
                 .min()
                 .is_some_and(|best| effort.is_slow(*best / if latencies.len() == 1 { 5 } else { 1 }));
             if slow {
-                self.referee.plan(case).await?;
+                for case in hand {
+                    self.referee.plan(case).await?;
+                }
             } else {
-                latencies.extend(self.referee.time(&[case]).await?.iter().map(latency));
+                latencies.extend(self.referee.time(hand).await?.iter().map(latency));
             }
         }
         self.measurement.verified += latencies.len() as u64;
@@ -218,6 +232,13 @@ impl Lane<'_> {
         self.measurement.rounds.push(Round { wait_us, decode_us });
         self.measurement.verified += hand.len() as u64;
         Ok(())
+    }
+
+    /// The median so far; zero once it has stopped.
+    fn typical(&self) -> Duration {
+        let latencies = self.measurement.rounds.iter().flat_map(Round::latencies_us).collect_vec();
+        let median = median(&latencies).filter(|_| self.stopped.is_none());
+        Duration::from_micros(median.unwrap_or(0.0).ceil() as u64)
     }
 
     fn affordable<'h, 'c>(&self, hand: &'h [&'c Case], effort: Effort) -> &'h [&'c Case] {
@@ -255,50 +276,4 @@ impl Lane<'_> {
         measurement.indexes_used = indexes_used(&measurement.statements);
         Ok(Outcome::Measured(Box::new(measurement)))
     }
-}
-
-fn record_counts(measurement: &mut Measurement, counted: &[(Execution, Counters)], is_write: bool) {
-    let mean = |of: fn(&Execution, &Counters) -> u64| {
-        counted.iter().map(|(execution, counters)| of(execution, counters)).sum::<u64>() as f64
-            / counted.len().max(1) as f64
-    };
-    measurement.verified += counted.len() as u64;
-    measurement.ids_only = counted.iter().any(|(execution, _)| execution.ids_only);
-    let buffers = mean(|_, counters| counters.buffers);
-    measurement.examined =
-        counted.iter().any(|(_, counters)| counters.examined.is_some()).then(|| Examined {
-            keys: mean(|_, counters| counters.examined.unwrap_or_default().keys as u64),
-            documents: mean(|_, counters| counters.examined.unwrap_or_default().documents as u64),
-        });
-    let has_pages = measurement.examined.is_none();
-    measurement.buffers = has_pages.then_some(buffers);
-    measurement.counted = (counted.iter())
-        .map(|(_, counters)| Counted {
-            buffers: counters.work(),
-            wal_bytes: if is_write { counters.wal_bytes } else { 0 },
-        })
-        .collect();
-    measurement.toast_buffers = mean(|_, counters| counters.toast_buffers);
-    measurement.cache_hit_share = has_pages
-        .then(|| if buffers > 0.0 { mean(|_, counters| counters.buffers_hit) / buffers } else { 1.0 });
-    measurement.round_trips = mean(|execution, _| execution.round_trips);
-    measurement.rows_received = mean(|execution, _| execution.rows_received);
-    measurement.bytes_received = mean(|execution, _| execution.bytes_received);
-    if is_write {
-        let updates = mean(|_, counters| counters.updates);
-        let written = mean(|_, counters| counters.rows_written);
-        // Rows are never written without a log, so the server did not tell its size.
-        measurement.wal_bytes = Some(mean(|_, counters| counters.wal_bytes))
-            .filter(|wal| *wal > 0.0 || (has_pages && written == 0.0));
-        measurement.rows_written = Some(written);
-        measurement.hot_share = (updates > 0.0).then(|| mean(|_, counters| counters.hot_updates) / updates);
-        measurement.commit_us =
-            median(&counted.iter().map(|(_, counters)| micros(counters.commit)).collect_vec())
-                .filter(|_| has_pages);
-    }
-}
-
-pub(crate) fn indexes_used(statements: &[Statement]) -> Vec<String> {
-    let steps = statements.iter().flat_map(|statement| statement.plan.root.walk());
-    steps.filter(|step| step.loops > 0.0).filter_map(|step| step.index.clone()).unique().collect()
 }

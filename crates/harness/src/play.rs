@@ -62,6 +62,10 @@ impl Referee<'_> {
         self.prepared.explain(&request(case, &|stored| self.change(case, stored))).await
     }
 
+    pub async fn outline(&self, case: &Case) -> Result<Vec<Statement>, StoreError> {
+        self.prepared.outline(&request(case, &|stored| self.change(case, stored))).await
+    }
+
     /// Checks that these aggregates are as they were loaded.
     pub async fn check_untouched(&self, bystanders: &[Stored]) -> Result<(), Stop> {
         let stored = self.store.fetch(&bystanders.iter().map(Stored::key).collect_vec()).await?;

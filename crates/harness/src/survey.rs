@@ -37,7 +37,7 @@ impl Survey {
                 (
                     samplers.iter().map(|sampler| sampler.sample(&batch)).collect_vec(),
                     Tally::of(dataset.model(), &batch),
-                    spread(dataset, &batch),
+                    spread(dataset, &batch, BYSTANDERS_PER_TYPE),
                 )
             },
             |(parts, counted, spread)| {
@@ -83,8 +83,9 @@ impl Survey {
     }
 }
 
-fn spread(dataset: &Dataset, batch: &Batch) -> Vec<Stored> {
-    let every = dataset.counts[batch.aggregate].div_ceil(BYSTANDERS_PER_TYPE).max(1);
+/// A batch's part of about `most` aggregates of its type, from all over the data.
+pub fn spread(dataset: &Dataset, batch: &Batch, most: u64) -> Vec<Stored> {
+    let every = dataset.counts[batch.aggregate].div_ceil(most).max(1);
     let chosen = batch.numbered().filter(|(index, _)| index % every == 0);
     chosen.map(|(_, value)| Stored { aggregate: batch.aggregate, value: value.clone(), version: 1 }).collect()
 }

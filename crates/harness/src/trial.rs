@@ -164,10 +164,18 @@ impl Bench<'_> {
         // Last of all, since from here on writes log whole pages.
         for (mut contest, prepared, first) in writes {
             self.progress.stage("measuring WAL after a checkpoint", None);
+            // Layouts share no pages, so one checkpoint serves all that are on a server.
+            let engine = |store: usize| observations.trials[trial].layouts[store].engine;
+            let mut checkpointed = Vec::new();
+            for store in prepared.iter().map(|(store, _)| *store).unique_by(|store| engine(*store)) {
+                checkpointed.extend(stores[store].checkpoint().await?.then_some(engine(store)));
+            }
             for ((store, ready), Cell { outcome, .. }) in
                 prepared.iter().zip(&mut observations.cells[first..])
             {
-                if let (Outcome::Measured(measurement), true) = (outcome, sound[*store]) {
+                if let (Outcome::Measured(measurement), true) =
+                    (outcome, sound[*store] && checkpointed.contains(&engine(*store)))
+                {
                     measurement.wal_bytes_after_checkpoint =
                         contest.wal_after_checkpoint(&*stores[*store], &**ready).await?;
                 }

@@ -12,13 +12,20 @@ const SETTLED: f64 = 1.065;
 /// Layouts further apart than this are told apart through any noise.
 const NEAR: f64 = 2.0;
 
-/// Those of these that are near another, and too loosely measured against it.
+/// Those of these that are near another and too loosely measured against it, with all that are near them:
+/// layouts that could tie must meet the same moods of the machine.
 pub(crate) fn unsettled(lanes: &[(usize, &[Round])]) -> Vec<usize> {
-    let loose = lanes.iter().tuple_combinations().filter(|((_, a), (_, b))| {
-        let ratio = compare(a, b, 0.0).ratio;
-        (1.0 / NEAR..NEAR).contains(&ratio.estimate) && ratio.high > SETTLED * ratio.estimate
+    let near = lanes.iter().tuple_combinations().filter_map(|((a, ours), (b, theirs))| {
+        let ratio = compare(ours, theirs, 0.0).ratio;
+        (1.0 / NEAR..NEAR)
+            .contains(&ratio.estimate)
+            .then_some(([*a, *b], ratio.high > SETTLED * ratio.estimate))
     });
-    loose.flat_map(|((a, _), (b, _))| [*a, *b]).sorted().dedup().collect()
+    let near = near.collect_vec();
+    let loose = near.iter().filter(|(_, is_loose)| *is_loose).flat_map(|(pair, _)| *pair).collect_vec();
+    let touched =
+        near.iter().map(|(pair, _)| *pair).filter(|pair| pair.iter().any(|lane| loose.contains(lane)));
+    touched.flatten().sorted().dedup().collect()
 }
 
 #[cfg(test)]
@@ -36,5 +43,12 @@ mod tests {
             (rounds(|round| [70.0, 140.0][round % 2]), rounds(|round| [700.0, 1400.0][round % 2]));
         assert_eq!(unsettled(&[(0, &steady), (1, &just_behind), (3, &far)]), [0; 0]);
         assert_eq!(unsettled(&[(0, &steady), (2, &noisy), (3, &far)]), [0, 2]);
+    }
+
+    #[test]
+    fn a_settled_layout_plays_on_beside_an_unsettled_one_that_it_is_near() {
+        let (steady, slower) = (rounds(|_| 100.0), rounds(|_| 180.0));
+        let noisy = rounds(|round| [210.0, 420.0][round % 2]);
+        assert_eq!(unsettled(&[(0, &steady), (1, &slower), (2, &noisy)]), [0, 1, 2]);
     }
 }

@@ -27,7 +27,7 @@ pub use data::{
 pub use expr::{
     AggregateFn, Anchor, ArithmeticOp, CompareOp, Crossing, Expr, ExprKind, Path, TimeUnit, Type,
 };
-pub use generate::{mix, mix_text};
+pub use generate::{long_tail_at, mix, mix_text};
 pub use hybrid::{Hybrid, Override, Storage};
 pub use model::{Field, Item, Model, ObjectType, Place, PlaceId, ScalarType, TypeId};
 pub use problem::{InputError, suggest};

@@ -19,10 +19,6 @@ pub struct Migration {
 /// The SQL for an object after a change, from the SQL for it before.
 type Edit<'a> = &'a dyn Fn(&str) -> String;
 
-fn literal(text: &str) -> String {
-    sql::render(&sql::text(text))
-}
-
 fn free_column(table: &Table, wanted: &str) -> String {
     let mut names = Names::for_columns();
     table.columns.iter().for_each(|column| drop(names.claim(&column.name)));
@@ -48,7 +44,7 @@ impl Migration {
     /// Renames a scalar, or a list of scalars, wherever the layout stores it. Copies are left alone.
     pub fn rename(model: &Model, mapping: &Mapping, (ty, field): (TypeId, usize), to: &str) -> Migration {
         let mut migration = Migration::none(model, mapping);
-        let (old, new) = (literal(&model[ty].fields[field].name), literal(to));
+        let (old, new) = (sql::literal(&model[ty].fields[field].name), sql::literal(to));
         let is_member = |shape: &Shape| matches!(shape.fields[field], Slot::Member(_));
         migration.edit_documents(ty, is_member, &|object| {
             format!("({object} - {old}) || jsonb_build_object({new}, {object} -> {old})")
@@ -91,7 +87,7 @@ impl Migration {
     /// A rename that also makes the copies read the new key, under their old names. `None` if no copy reads
     /// the old one. No other field of the model may have the old name.
     pub fn with_copies_redefined(&self, old: &str, new: &str) -> Option<Migration> {
-        let (old, new) = (literal(old), literal(new));
+        let (old, new) = (sql::literal(old), sql::literal(new));
         let redefined = |statement: &String| {
             let mut pieces = statement.split(&old);
             let start = pieces.next().unwrap_or_default().to_string();
@@ -129,7 +125,7 @@ impl Migration {
     /// Adds a required int, as the type's last field.
     pub fn add_field(model: &Model, mapping: &Mapping, ty: TypeId, name: &str) -> Migration {
         let mut migration = Migration::none(model, mapping);
-        let member = format!("jsonb_build_object({}, {})", literal(name), Migration::DEFAULT);
+        let member = format!("jsonb_build_object({}, {})", sql::literal(name), Migration::DEFAULT);
         migration.edit_documents(ty, |shape| shape.document().is_some(), &|object| {
             format!("{object} || {member}")
         });
@@ -238,7 +234,7 @@ fn edited_members<'m>(
     depth: usize,
 ) -> Option<String> {
     let members = fields.filter_map(|field| {
-        let key = literal(&field.name);
+        let key = sql::literal(&field.name);
         let edited = edited_field(model, field, &format!("({object} -> {key})"), wanted, depth)?;
         Some(format!("jsonb_build_object({key}, {edited})"))
     });

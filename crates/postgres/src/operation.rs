@@ -1,7 +1,7 @@
 //! An operation compiled for one mapping.
 
 use persistbench_model::{
-    Action, Anchor, Change, CompareOp, Expr, ExprKind, Model, Operation, Path, Query, SqlPiece, Via,
+    Action, Anchor, Change, Expr, ExprKind, Model, Operation, Path, Query, SqlPiece, Via,
 };
 
 use persistbench_record::Coupling;
@@ -41,8 +41,8 @@ pub(crate) fn is_sifted(model: &Model, query: &Query) -> bool {
     let is_id = |subject: &Expr| {
         anchors.iter().flatten().any(|anchor| subject.kind == ExprKind::Path(Path::field(*anchor, "id")))
     };
-    let mut bounds = query.filter.iter().flat_map(Expr::conjuncts).filter_map(Expr::as_bound);
-    !query.crosses_a_reference() && !bounds.any(|(subject, op, _)| op == CompareOp::Eq && is_id(subject))
+    !query.crosses_a_reference()
+        && !query.filter.iter().flat_map(Expr::equalities).any(|(subject, _)| is_id(subject))
 }
 
 impl OwnStatement {

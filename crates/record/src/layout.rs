@@ -10,6 +10,9 @@ pub struct LayoutKey {
     pub tuned: bool,
 }
 
+/// Ends the name of a layout that has a scenario's own indexes and SQL.
+pub const OWN_ENDING: &str = "-own";
+
 impl std::fmt::Display for LayoutKey {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}{}", self.layout, if self.tuned { " (tuned)" } else { "" })
@@ -29,7 +32,7 @@ pub struct LayoutRecord {
     pub tables: Vec<TableRecord>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
     #[default]

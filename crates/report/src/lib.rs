@@ -6,6 +6,7 @@
 pub mod changes;
 mod charts;
 pub mod drills;
+mod ending;
 mod judged;
 mod markdown;
 mod markup;

@@ -20,6 +20,10 @@ pub fn roughly(value: f64) -> String {
     count(if unit > 0.0 { (value / unit).round() * unit } else { value })
 }
 
+pub fn whole(number: u64) -> String {
+    count(number as f64)
+}
+
 pub fn counted(value: f64, noun: &str) -> String {
     let count = count(value);
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })

@@ -47,8 +47,10 @@ pub fn is_ours(path: &str, contents: &str) -> bool {
         }
         Some(_) => false,
         None if path.ends_with(".json") => is_record(contents),
-        None => (contents.lines().skip_while(|line| *line != "## Repeat this run"))
-            .take(4)
-            .any(|line| line.starts_with("persistbench ")),
+        None => (contents
+            .lines()
+            .skip_while(|line| line.strip_prefix("## ") != Some(crate::ending::LAST_HEADING)))
+        .take(4)
+        .any(|line| line.starts_with("persistbench ")),
     }
 }

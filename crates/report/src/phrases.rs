@@ -29,7 +29,7 @@ impl Markup {
             format!("once every {} s", roughly(flip.per_second.recip()))
         };
         format!(
-            "{} wins if {} runs {comparative} often than {threshold} (stated: {}).",
+            "{} becomes the cheapest if {} runs {comparative} often than about {threshold} (stated: {}).",
             self.name(flip.winner),
             self.name(&flip.operation.name),
             rate(flip.operation.per_second)

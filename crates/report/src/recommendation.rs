@@ -37,6 +37,7 @@ impl Words<'_, '_> {
         let ranking = self.judged.headline();
         let mut sentences = vec![self.markup.strong(&self.pick(ranking))];
         if let Some(first) = ranking.placings.first() {
+            sentences.extend(self.tie_break(ranking));
             sentences.push(self.margin(ranking, first));
             sentences.extend(self.cause(ranking, first));
         }
@@ -89,6 +90,16 @@ impl Words<'_, '_> {
             1 => format!("Pick {leaders}{proviso}."),
             _ => format!("No clear difference between {leaders}{proviso}."),
         }
+    }
+
+    fn tie_break(&self, ranking: &Ranking) -> Option<String> {
+        let pick = self.markup.name(ranking.pick.filter(|_| ranking.leaders().len() > 1)?);
+        let band = self.judged.run.method.noise_band;
+        let reason = match ranking.placings.iter().filter(|placing| placing.is_level(band)).count() {
+            1 => format!("it came out over {} cheaper than the rest", percent(band)),
+            _ => format!("of those within {} of the cheapest, it stores the least", percent(band)),
+        };
+        Some(format!("If you must choose, take {pick}: {reason}."))
     }
 
     fn has_one_layout(&self) -> bool {
@@ -281,18 +292,25 @@ impl Words<'_, '_> {
             format!(
                 "; {} takes {} as long",
                 self.markup.name(next.key),
-                times(next.against_first.ratio.estimate)
+                with_range(next.against_first.ratio, times)
             )
         });
-        let same = other.leading_layouts() == self.judged.headline().leading_layouts();
+        let [led, leads] = [self.judged.headline(), other].map(Ranking::leading_layouts);
+        let outcome = match leads.intersection(&led).count() {
+            _ if leads == led => "the answer holds",
+            0 => "the answer changes",
+            shared if shared == leads.len() => "the tie narrows",
+            _ => "the lead is shared otherwise",
+        };
+        let tie_break = self.tie_break(other).filter(|_| other.pick != self.judged.headline().pick);
         let light = (other.is_too_light() && !self.judged.headline().is_too_light())
             .then(|| ". That is too light for the choice to matter".to_string());
         format!(
-            "With {}, the answer {}: {}{}.",
+            "With {}, {outcome}: {}{}.{}",
             listed(swaps),
-            if same { "holds" } else { "changes" },
             self.markup.lead(other),
-            [total, margin, light].iter().flatten().join("")
+            [total, margin, light].iter().flatten().join(""),
+            tie_break.map_or(String::new(), |sentence| format!(" {sentence}"))
         )
     }
 }

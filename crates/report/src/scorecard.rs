@@ -11,6 +11,7 @@ pub struct Entry {
     pub value: String,
     /// Fastest, or not clearly slower than the fastest, of several.
     pub leads: bool,
+    /// Wherever the estimate is beyond the noise band, clearly or not.
     pub slower_by: Option<String>,
     pub over_budget: bool,
 }
@@ -25,10 +26,11 @@ pub fn entry(judged: &Judged, scored: &Scored, key: &LayoutKey) -> Entry {
         };
         return Entry { value: value.into(), leads: false, slower_by: None, over_budget: false };
     };
-    let slower = score.against_fastest.filter(|_| score.is_clearly_slower());
+    let slower =
+        score.against_fastest.filter(|other| other.ratio.estimate > 1.0 + judged.run.method.noise_band);
     Entry {
         value: ms(score.latency.p50_us.estimate),
-        leads: slower.is_none() && scored.scores.len() > 1,
+        leads: !score.is_clearly_slower() && scored.scores.len() > 1,
         slower_by: slower.map(|slower| times(slower.ratio.estimate)),
         over_budget: score.budget.is_some_and(|check| check.status == BudgetStatus::Missed),
     }

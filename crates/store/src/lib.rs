@@ -147,6 +147,11 @@ pub trait Prepared {
     /// The statements that `execute` runs, with the plans that they now get. Changes nothing.
     async fn explain(&self, request: &Request) -> Result<Vec<Statement>>;
 
+    /// The same without the plans' text, where that takes an execution of its own.
+    async fn outline(&self, request: &Request) -> Result<Vec<Statement>> {
+        self.explain(request).await
+    }
+
     fn coupling(&self) -> Coupling;
 
     /// Whether it gets every list in one join, and so a row for each combination of their items.

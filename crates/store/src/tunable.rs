@@ -63,6 +63,11 @@ impl Predicate {
 pub trait Tunable {
     fn store(&self) -> &dyn Store;
 
+    /// The layout that keeps its data in the same tables, if this one only adds to it.
+    fn base(&self) -> Option<String> {
+        None
+    }
+
     /// Other ways to keep the data, which touch every operation. The most promising first.
     async fn storage_candidates(&self) -> Result<Vec<Candidate>>;
 

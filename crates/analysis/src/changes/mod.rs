@@ -156,7 +156,10 @@ fn successor(new: &TrialView, key: &LayoutKey) -> LayoutKey {
     if new.layouts.contains(&key) {
         return key.clone();
     }
-    LayoutKey { layout: key.layout.strip_suffix("-own").unwrap_or(&key.layout).into(), tuned: false }
+    LayoutKey {
+        layout: key.layout.strip_suffix(persistbench_record::OWN_ENDING).unwrap_or(&key.layout).into(),
+        tuned: false,
+    }
 }
 
 fn differences(views: &[TrialView; 2], pairs: &[Pair], thresholds: Thresholds) -> Vec<Incomparable> {

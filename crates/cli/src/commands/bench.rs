@@ -16,7 +16,8 @@ use super::repeat::Repeat;
 use super::suggest::Search;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
-use crate::output::{self, Folder, RUN_FILE, note};
+use crate::output::{self, Folder, RUN_FILE};
+use crate::progress::note;
 use crate::session::{self, Request, Servers};
 use crate::{args, builtin, environment, mongodb};
 
@@ -27,8 +28,8 @@ const QUICK_BYTES: f64 = 10e6;
 pub fn run(args: args::Bench) -> Result {
     let started = Instant::now();
     let scenario = builtin::open(&args.scenario)?;
-    let forms = if args.untuned { super::Forms::Untuned } else { super::Forms::Both };
-    let mut mappings = super::mappings(&scenario, &args.layouts.names, forms)?;
+    let forms = if args.untuned { crate::layouts::Forms::Untuned } else { crate::layouts::Forms::Both };
+    let mut mappings = crate::layouts::mappings(&scenario, &args.layouts.names, forms)?;
     let mongodb = args.mongodb.source(&args.layouts.names)?;
     let operations = operations(&scenario, &args)?;
     let trials = trials(&scenario, &args)?;
@@ -121,7 +122,7 @@ fn is_chosen(operation: &Operation, args: &args::Bench) -> bool {
 
 fn operations(scenario: &Scenario, args: &args::Bench) -> Result<Vec<Operation>> {
     for name in &args.only {
-        super::find("operation", name, &scenario.operations, |operation| &operation.name)?;
+        crate::values::find("operation", name, &scenario.operations, |operation| &operation.name)?;
     }
     if scenario.operations.is_empty() {
         return Err(Failure::BadInput(format!(

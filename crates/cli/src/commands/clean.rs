@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Result {
     }
     let (runtime, options, mut leftovers) = (session::runtime()?, Options::default(), Vec::new());
     let mut tell = |found: Vec<Leftover>, place: &str| -> Result {
-        found.iter().try_for_each(|leftover| writeln!(out, "{}", describe(leftover)))?;
+        found.iter().try_for_each(|leftover| writeln!(out, "{leftover}"))?;
         if found.is_empty() {
             writeln!(out, "Nothing to remove {place}.")?;
         }
@@ -59,17 +59,4 @@ pub fn run(args: Args) -> Result {
         return Err(Failure::Environment("not everything could be removed".into()));
     }
     Ok(())
-}
-
-pub fn describe(Leftover { kind, name, fate }: &Leftover) -> String {
-    match fate {
-        Fate::Removed => format!("Removed the {kind} {name}, which a killed run left."),
-        Fate::InUse => format!("Kept the {kind} {name}: its run is still connected."),
-        Fate::Stuck(why) => {
-            format!(
-                "Kept the {kind} {name}, which a killed run left: {}.",
-                why.to_string().replace(char::is_control, " ")
-            )
-        }
-    }
 }

@@ -13,10 +13,10 @@ use persistbench_postgres::Mapping;
 use persistbench_record::drills::{Drill, DrillRun, Gap, Settings};
 use persistbench_record::{Environment, FORMAT};
 
-use super::Forms;
 use super::lab_flags::LabFlags;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
+use crate::layouts::Forms;
 use crate::session::{self, Request, Servers};
 use crate::{args, builtin, environment, mongodb};
 
@@ -136,7 +136,7 @@ pub fn run(args: Args) -> Result {
 
 /// Each layout as it is stored, and a gap for each one that was asked for and is stored like another.
 fn layouts(scenario: &Scenario, names: &[String], with_mongodb: bool) -> Result<(Vec<Mapping>, Vec<Gap>)> {
-    let untuned_first = super::mappings(scenario, names, Forms::Both)?.into_iter();
+    let untuned_first = crate::layouts::mappings(scenario, names, Forms::Both)?.into_iter();
     let (mut mappings, mut alike) = (Vec::new(), Vec::new());
     for mapping in untuned_first.unique_by(|mapping| mapping.layout().name.clone()) {
         let name = mapping.layout().name.clone();

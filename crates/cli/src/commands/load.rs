@@ -18,10 +18,10 @@ pub fn run(args: args::Load) -> Result {
         builtin::open(&args.scenario)?,
         args.rows.map_or(Sizing::AsWritten, Sizing::Total),
     )?);
-    let mappings = super::mappings(
+    let mappings = crate::layouts::mappings(
         &dataset.scenario,
         &args.layouts.names,
-        if args.tuned { super::Forms::Tuned } else { super::Forms::Untuned },
+        if args.tuned { crate::layouts::Forms::Tuned } else { crate::layouts::Forms::Untuned },
     )?;
     let (total, names) = (dataset.total(), mappings.iter().map(|mapping| &mapping.layout().name).join(", "));
     let server = args::Server { database_url: Some(args.database_url), ..args::Server::default() };

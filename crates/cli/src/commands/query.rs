@@ -8,17 +8,20 @@ use persistbench_model::{Arguments, Dataset, Operation, Sizing, Value, json};
 use persistbench_store::{Request, Store};
 
 use crate::failure::{Failure, Result};
-use crate::output::note;
+use crate::progress::note;
 use crate::session::{self, Servers};
 use crate::{args, builtin};
 
 pub fn run(args: args::Query) -> Result {
     let scenario = builtin::open(&args.scenario)?;
     let queries = scenario.operations.iter().filter_map(|operation| Some((operation, operation.as_query()?)));
-    let (operation, query) = super::find("query", &args.query, queries, |(operation, _)| &operation.name)?;
-    let (layout, forms) =
-        ([args.layout], if args.tuned { super::Forms::Tuned } else { super::Forms::Untuned });
-    let mappings = super::mappings(&scenario, &layout, forms)?;
+    let (operation, query) =
+        crate::values::find("query", &args.query, queries, |(operation, _)| &operation.name)?;
+    let (layout, forms) = (
+        [args.layout],
+        if args.tuned { crate::layouts::Forms::Tuned } else { crate::layouts::Forms::Untuned },
+    );
+    let mappings = crate::layouts::mappings(&scenario, &layout, forms)?;
     let mongodb = args.mongodb.source(&layout)?.filter(|_| mappings.is_empty());
     let dataset =
         Arc::new(Dataset::new(scenario.clone(), args.rows.map_or(Sizing::AsWritten, Sizing::Total))?);
@@ -61,7 +64,9 @@ fn arguments(dataset: &Dataset, operation: &Operation, given: &[(String, String)
     for (name, text) in given {
         let known = operation.parameters.iter().enumerate();
         let (index, parameter) =
-            super::find("parameter", name.trim_start_matches(':'), known, |(_, parameter)| &parameter.name)?;
+            crate::values::find("parameter", name.trim_start_matches(':'), known, |(_, parameter)| {
+                &parameter.name
+            })?;
         let value = Value::parse(text, parameter.ty)
             .map_err(|wanted| Failure::BadInput(format!("--param {name} takes {wanted}; found `{text}`")))?;
         values[index] = Some(value);

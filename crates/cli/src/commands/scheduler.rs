@@ -18,7 +18,7 @@ use super::lab_flags::LabFlags;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
 use crate::session::{self, Request, Session};
-use crate::{args, builtin, environment};
+use crate::{args, builtin, environment, values};
 
 pub const WORKER_COMMAND: &str = "scheduler-worker";
 const RECORD: &str = "scheduler.json";
@@ -90,19 +90,12 @@ pub struct WorkerArgs {
 
 /// In milliseconds.
 fn interval(text: &str) -> std::result::Result<u64, String> {
-    let ms = humantime::parse_duration(text)
-        .ok()
-        .map(|time| time.as_millis())
-        .filter(|ms| (1..=300_000).contains(ms));
-    ms.map(|ms| ms as u64).ok_or("expected a time from 1ms to 5min, such as 250ms".into())
+    values::millis(text, 1..=300_000, "1ms to 5min, such as 250ms")
 }
 
 /// In seconds.
 fn downtime(text: &str) -> std::result::Result<u64, String> {
-    const YEAR: u64 = 366 * 86_400;
-    let seconds =
-        humantime::parse_duration(text).ok().map(|time| time.as_secs()).filter(|s| (1..=YEAR).contains(s));
-    seconds.ok_or("expected a time from 1s to 1year, such as 12h".into())
+    values::millis(text, 1000..=366 * 86_400_000, "1s to 1year, such as 12h").map(|ms| ms / 1000)
 }
 
 pub fn run(args: Args) -> Result {
@@ -175,12 +168,13 @@ pub fn work(args: &WorkerArgs) -> Result {
 }
 
 fn mapping(scenario: &Scenario, name: &str) -> Result<Mapping> {
-    let known = Layout::main().into_iter().chain(super::hybrids(scenario));
-    Ok(Mapping::new(&scenario.model, &super::find("layout", name, known, |layout| &layout.name)?)?)
+    let known = Layout::main().into_iter().chain(crate::layouts::hybrids(scenario));
+    Ok(Mapping::new(&scenario.model, &crate::values::find("layout", name, known, |layout| &layout.name)?)?)
 }
 
 fn layouts(scenario: &Scenario, args: &Args) -> Result<Vec<(Mapping, Vec<Style>)>> {
-    let named = args.styles.iter().map(|name| super::find("style", name, Style::ALL, |style| style.name()));
+    let named =
+        args.styles.iter().map(|name| crate::values::find("style", name, Style::ALL, |style| style.name()));
     let named: Vec<_> = named.process_results(|styles| styles.unique().collect())?;
     let styles = if named.is_empty() { Style::ALL.to_vec() } else { named };
     let usual = [
@@ -188,7 +182,9 @@ fn layouts(scenario: &Scenario, args: &Args) -> Result<Vec<(Mapping, Vec<Style>)
         (Layout::document(), vec![Style::PollAll, Style::Notify]),
         (Layout::private_fields(), vec![Style::Notify]),
     ];
-    let usual = usual.into_iter().chain(super::hybrids(scenario).map(|hybrid| (hybrid, vec![Style::Notify])));
+    let usual = usual
+        .into_iter()
+        .chain(crate::layouts::hybrids(scenario).map(|hybrid| (hybrid, vec![Style::Notify])));
     let chosen: Vec<_> = match (&args.lab.layouts[..], &args.styles[..]) {
         ([], []) => usual.map(|(layout, styles)| (layout.name, styles)).collect(),
         ([], _) => usual.map(|(layout, _)| (layout.name, styles.clone())).collect(),

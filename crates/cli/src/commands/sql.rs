@@ -12,7 +12,7 @@ pub fn run(args: &args::Sql) -> Result {
     let scenario = builtin::open(&args.scenario)?;
     let mongodb = mongodb::Args::default().source(&args.layouts.names)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
-    for mapping in super::mappings(&scenario, &args.layouts.names, super::Forms::Untuned)? {
+    for mapping in crate::layouts::mappings(&scenario, &args.layouts.names, crate::layouts::Forms::Untuned)? {
         writeln!(out, "-- Layout {}\n", mapping.layout().name)?;
         mapping.ddl().iter().try_for_each(|statement| writeln!(out, "{statement};"))?;
         for operation in &scenario.operations {

@@ -11,8 +11,8 @@ use persistbench_server::Options;
 use persistbench_store::{Host, Leftover, Progress};
 
 use super::{Source, not_built};
-use crate::commands::Forms;
 use crate::failure::Result;
+use crate::layouts::Forms;
 
 pub enum Server {}
 

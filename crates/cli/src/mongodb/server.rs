@@ -12,8 +12,9 @@ use persistbench_server::{Mongod, Options};
 use persistbench_store::{Host, Leftover, Progress};
 
 use super::{LAYOUT, Source};
-use crate::commands::{Forms, sql};
+use crate::commands::sql;
 use crate::failure::Result;
+use crate::layouts::Forms;
 
 pub struct Server {
     workspace: Arc<Workspace>,

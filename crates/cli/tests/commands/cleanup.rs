@@ -19,8 +19,9 @@ fn interrupt<T>(command: &mut Command, ready: impl FnMut() -> Option<T>) -> T {
 #[test]
 fn an_interrupted_command_leaves_nothing_on_a_users_server() {
     let (project, database) = (Project::new(SHOP), Database::new());
-    let copying =
-        "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'COPY%'";
+    // A small COPY can come and go between two looks, but its tables stay.
+    let copying = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'COPY%' \
+                   UNION ALL SELECT 1 FROM pg_stat_user_tables";
     for words in ["bench shop.toml --rows 5k", "load shop.toml --rows 200k --schema kept"] {
         interrupt(&mut project.command_on(&database, words), || database.sql(copying).pop());
         assert_eq!(database.contents(), [""; 0], "{words}");

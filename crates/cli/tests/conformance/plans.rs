@@ -148,6 +148,35 @@ async fn a_date_range_in_a_document_gets_an_index_on_sortable_text_or_a_promoted
 }
 
 #[tokio::test]
+async fn a_remedy_is_stored_as_was_found_for_documents_with_no_trial_of_its_own() {
+    let large = ORDERS
+        .replace("length = 500", "length = 3000")
+        .replace("3000\n[entity.Order]", "600\n[entity.Order]");
+    let scenario =
+        format!("{large}[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'placed_at between :a and :b'");
+    let results = run(&scenario, &[Layout::document().tuned(), Layout::remedies()[1].clone()]).await;
+    let trial = &results.0.trials[0];
+    let [found, inherited] = [0, 1].map(|nth| &trial.tuning[nth].attempts[0]);
+    assert_eq!((&found.turned_down, found.effects.len()), (&None, 1), "{}", results.attempts());
+    assert_eq!((&inherited.turned_down, inherited.effects.len()), (&None, 0), "{}", results.attempts());
+    assert_eq!(inherited.idea, format!("{}, as found for document", found.idea));
+    assert!(trial.layouts.iter().all(|layout| layout.ddl.concat().contains("STORAGE MAIN")));
+}
+
+#[tokio::test]
+async fn a_candidate_that_helps_a_little_gives_way_to_one_that_helps_more() {
+    let scenario = "[aggregates]\nNote = 1500\nBook = 1500\n[entity.Note]\ntask = 'Task'\n\
+             [entity.Book]\ntasks = { type = 'Task[]', count = [1, 3] }\n[entity.Task]\ntitle = 'text'\n\
+             [query.q]\nfrom = 'Task'\nselect = 'title'\nwhere = 'id = :id'\nper_second = 100";
+    let results = run(scenario, &[Layout::document(), Layout::document().tuned()]).await;
+    results.served("q", "document", 0.25);
+    // An index on the notes alone leaves the books to be scanned.
+    let first = &results.0.trials[0].tuning[0].attempts[0];
+    assert_eq!((&*first.idea, first.indexes.len()), ("expression index", 1), "{}", results.attempts());
+    assert!(first.turned_down.is_some(), "{}", results.attempts());
+}
+
+#[tokio::test]
 async fn the_index_and_the_query_spell_an_expression_alike() {
     let results = run_both_forms(&format!(
         "{ORDERS}[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'lower(email) = lower(:email)'"

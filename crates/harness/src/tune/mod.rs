@@ -3,6 +3,7 @@
 //! The search runs on scratch copies of a sample, so it leaves no trace in the tables that are reported,
 //! and what it chose on is measured again there.
 
+mod margins;
 mod probe;
 mod search;
 
@@ -14,14 +15,12 @@ use persistbench_model::{Dataset, Operation, Sizing};
 use persistbench_record::{Attempt, Tuning};
 use persistbench_store::{Host, Progress, Result, Store, TrialCost};
 
-use self::probe::Prober;
+use self::probe::{Depth, Prober};
 use self::search::Search;
 use crate::effort::Effort;
 use crate::survey::Survey;
 use crate::trial::REWRITTEN_SHARE;
 
-/// Enough to meet both the common and the rare values of a skewed parameter.
-const QUERY_CASES: usize = 40;
 const WRITE_CASES: usize = 11;
 
 /// After this, `host` loads its tuned layouts as they were found best.
@@ -32,7 +31,7 @@ pub async fn tune(
     effort: Effort,
     progress: &dyn Progress,
 ) -> Result<Vec<Tuning>> {
-    let mut tunings = Vec::new();
+    let mut tunings: Vec<Tuning> = Vec::new();
     for trials in
         [TrialCost::High, TrialCost::Low].into_iter().filter(|trials| host.has_layouts_to_tune(*trials))
     {
@@ -40,8 +39,9 @@ pub async fn tune(
             dataset.scenario.clone(),
             Sizing::Total(effort.search_sample(dataset, trials)),
         )?);
-        let cases =
-            |operation: &Operation| if operation.as_query().is_some() { QUERY_CASES } else { WRITE_CASES };
+        let cases = |operation: &Operation| {
+            if operation.as_query().is_some() { effort.skewed_probe_cases } else { WRITE_CASES }
+        };
         let survey = Survey::take(
             &sample,
             &operations.iter().map(|operation| (*operation, cases(operation))).collect_vec(),
@@ -51,7 +51,8 @@ pub async fn tune(
             let (started, layout) = (Instant::now(), scratch.store().key().layout);
             progress.stage(&format!("tuning {layout}"), None);
             let prober = Prober { dataset: &sample, store: scratch.store(), effort };
-            let found = Search::new(&*scratch, prober, operations, &survey.cases, scale).run().await?;
+            let base = scratch.base().and_then(|base| tunings.iter().find(|tuning| tuning.layout == base));
+            let found = Search::new(&*scratch, prober, operations, &survey.cases, scale).run(base).await?;
             tunings.push(Tuning {
                 layout,
                 sample_aggregates: sample.total(),
@@ -85,7 +86,7 @@ pub(crate) async fn confirm(
         .filter(|(operation, _)| tuning.sample_aggregates < dataset.total() && is_served(operation))
     {
         let probe = Prober { dataset, store, effort }
-            .probe(operation, cases, &*store.prepare(operation)?, true)
+            .probe(operation, cases, &*store.prepare(operation)?, Depth::TimesAndPlans)
             .await?;
         used.extend(probe.into_iter().flat_map(|probe| probe.indexes));
     }

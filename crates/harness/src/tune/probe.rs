@@ -8,19 +8,18 @@ use itertools::Itertools;
 use persistbench_analysis::{median, rows_scanned};
 use persistbench_model::{Dataset, Operation};
 use persistbench_record::{Footing, Measurement, Statement};
-use persistbench_store::{Counters, Prepared, Result, Store};
+use persistbench_store::{Counters, Execution, Prepared, Result, Store};
 
 use crate::cases::{Case, Cases};
+use crate::counts::{indexes_used, micros};
 use crate::deck::Deck;
 use crate::effort::Effort;
-use crate::measure::{WARM_UPS, indexes_used, latency};
+use crate::measure::{WARM_UPS, latency};
 use crate::play::{Referee, Stop};
 
 /// No server reads and tests a row, or visits a page, in less.
 const FASTEST_ROW_US: f64 = 0.02;
 const FASTEST_BUFFER_US: f64 = 0.2;
-/// Enough where every case costs about the same.
-const EVEN_CASES: usize = 12;
 const BITMAP_SCAN: &str = "Bitmap Index Scan";
 
 #[derive(Debug, Clone)]
@@ -54,6 +53,11 @@ impl Probe {
         }
     }
 
+    /// As a glance might turn out at best, once it is warm and played several times.
+    pub fn at_best(&self) -> Probe {
+        Probe { times_us: self.times_us.iter().map(|time| time / 2.0).collect(), ..self.clone() }
+    }
+
     /// Both over the cases that both played.
     pub fn against(&self, after: &Probe) -> [Footing; 2] {
         [self, after].map(|probe| probe.footing(self.times_us.len().min(after.times_us.len())))
@@ -82,6 +86,21 @@ impl Probe {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    /// The first case once, and its plan. It says little unless every case costs about the same.
+    Glance,
+    /// Each case once, after the warm-up.
+    Counts,
+    Times,
+    TimesAndPlans,
+}
+
+/// Unless it finds one thing by a key, what an operation costs may depend greatly on its parameters.
+pub(super) fn is_even(operation: &Operation, cases: &Cases) -> bool {
+    operation.parameters.is_empty() || cases.iter().all(|case| case.size() <= 1)
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Prober<'a> {
     pub dataset: &'a Dataset,
@@ -96,12 +115,21 @@ impl Prober<'_> {
         operation: &Operation,
         cases: &Cases,
         prepared: &dyn Prepared,
-        with_plan: bool,
+        depth: Depth,
     ) -> Result<std::result::Result<Probe, String>> {
         let referee = Referee { dataset: self.dataset, operation, store: self.store, prepared };
-        let most = if operation.parameters.is_empty() { 4 } else { super::QUERY_CASES };
+        let is_even = is_even(operation, cases);
+        let most = match is_even {
+            _ if operation.parameters.is_empty() => 4,
+            false if depth != Depth::Counts => self.effort.skewed_probe_cases,
+            _ => self.effort.even_probe_cases,
+        };
         let hand = Deck::new(self.dataset.model(), operation, cases).deal(cases.len().min(most));
-        match self.play(&referee, &hand, with_plan).await {
+        let played = match depth {
+            Depth::Glance => glance(&referee, hand[0]).await,
+            _ => self.play(&referee, &hand, is_even, depth).await,
+        };
+        match played {
             Ok(probe) => Ok(Ok(probe)),
             Err(Stop::Wrong(mismatch)) => Ok(Err(format!("its answer was wrong at row {}", mismatch.row))),
             Err(Stop::Store(error)) if error.spares_the_run() => Ok(Err(error.to_string())),
@@ -113,7 +141,8 @@ impl Prober<'_> {
         &self,
         referee: &Referee<'_>,
         hand: &[&Case],
-        with_plan: bool,
+        is_even: bool,
+        depth: Depth,
     ) -> std::result::Result<Probe, Stop> {
         let pass = self.effort.probe_pass;
         // The same first cases as in the real run, so that the server settles on the same kind of plan.
@@ -121,15 +150,14 @@ impl Prober<'_> {
         // Restoring what a write changed takes longer than the write, so quick ones are played together.
         let is_quick = first <= pass / 2;
         let together = if is_quick { hand.len().min(WARM_UPS) } else { 1 };
-        let warm = referee.time(&hand[1..together]).await?.iter().map(latency).max();
+        let warmed = referee.time(&hand[1..together]).await?.iter().map(latency).collect_vec();
+        let warm = if is_even { warmed.iter().min() } else { warmed.iter().max() }.copied();
         for case in hand.iter().cycle().skip(together).take(WARM_UPS - together) {
             if is_quick { drop(referee.time(&[case]).await?) } else { referee.plan(case).await? }
         }
-        // Unless it finds one thing by a key, what it costs may depend greatly on its parameters.
-        let is_even = referee.operation.parameters.is_empty() || hand.iter().all(|case| case.size() <= 1);
-        let allowance = if is_even { pass } else { 8 * pass };
+        // A candidate is chosen on more of the cases than its side effects are.
+        let allowance = if is_even || depth != Depth::TimesAndPlans { pass } else { 8 * pass };
         let (mut times, mut counts) = (Vec::new(), Vec::new());
-        let hand = if is_even { &hand[..hand.len().min(EVEN_CASES)] } else { hand };
         for cases in hand.chunks(warm.map_or(1, |warm| pass.div_duration_f64(warm) as usize).max(1)) {
             for (execution, counters) in referee.count(cases).await? {
                 times.push(latency(&execution));
@@ -142,7 +170,7 @@ impl Prober<'_> {
         times[0] = times[0].min(first);
         let hand = &hand[..times.len()];
         let slow = times.iter().sum::<Duration>() > 2 * pass || times.iter().all(|time| *time > pass);
-        for _ in 0..if slow { 0 } else { self.effort.probe_passes } {
+        for _ in 0..if slow || depth == Depth::Counts { 0 } else { self.effort.probe_passes } {
             times
                 .iter_mut()
                 .zip(referee.time(hand).await?)
@@ -155,8 +183,8 @@ impl Prober<'_> {
         let explained =
             hand[..1].iter().chain(extremes.into_iter().flat_map(|((least, _), (most, _))| [least, most]));
         let (mut indexes, mut rows) = (Vec::new(), None);
-        for case in explained.filter(|_| with_plan) {
-            let planned = Measurement { statements: referee.explain(case).await?, ..Measurement::default() };
+        for case in explained.filter(|_| depth == Depth::TimesAndPlans) {
+            let planned = Measurement { statements: referee.outline(case).await?, ..Measurement::default() };
             rows.get_or_insert(rows_scanned(&planned));
             indexes.extend(indexes_needed(&planned.statements));
         }
@@ -168,6 +196,21 @@ impl Prober<'_> {
             rows_scanned: rows,
         })
     }
+}
+
+async fn glance(referee: &Referee<'_>, case: &Case) -> std::result::Result<Probe, Stop> {
+    let (executions, counts): (Vec<_>, _) = referee.count(&[case]).await?.into_iter().unzip();
+    let planned = Measurement { statements: referee.outline(case).await?, ..Measurement::default() };
+    // That execution also paid for preparing and planning.
+    let in_server_us: f64 = planned.statements.iter().map(|statement| statement.plan.execution_us).sum();
+    let time_us = |first: &Execution| micros(first.wait).min(in_server_us) + micros(first.decode);
+    Ok(Probe {
+        times_us: executions.iter().map(time_us).collect(),
+        counts,
+        is_write: referee.operation.as_query().is_none(),
+        indexes: indexes_needed(&planned.statements),
+        rows_scanned: Some(rows_scanned(&planned)),
+    })
 }
 
 /// Also a bitmap scan that these cases did not come to: it is the fallback for rarer values.

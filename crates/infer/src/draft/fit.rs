@@ -1,10 +1,10 @@
 //! The generator's distributions, fitted to what was seen.
 
+use persistbench_model::long_tail_at;
+
 use crate::profile::{Distinct, Lengths};
 use crate::render::number;
 
-/// The 99th percentile of the standard normal distribution.
-const Z99: f64 = 2.326_347_874;
 const MAX_SKEW: f64 = 4.0;
 /// A pool is at most this many times as large as what was seen of it.
 const MAX_UNSEEN: f64 = 30.0;
@@ -30,11 +30,10 @@ pub fn spread(lengths: &Lengths, most: u64) -> String {
 
 /// Of the generator's shifted log-normal, by summing over the normal curve.
 fn tail_mean(p50: u64, p99: u64, max: u64) -> f64 {
-    let (median, ratio) = ((p50 + 1) as f64, (p99 + 1) as f64 / (p50 + 1) as f64);
     let (mut sum, mut weights) = (0.0, 0.0);
     for z in (-200..=200).map(|step| f64::from(step) / 50.0) {
         let weight = (-z * z / 2.0).exp();
-        sum += weight * (median * ratio.powf(z / Z99) - 1.0).round().clamp(0.0, max as f64);
+        sum += weight * long_tail_at([p50, p99, max], z) as f64;
         weights += weight;
     }
     sum / weights

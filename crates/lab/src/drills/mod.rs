@@ -140,16 +140,7 @@ impl Drills {
 fn spread(dataset: &Dataset, most: u64) -> std::result::Result<Vec<Stored>, InputError> {
     let mut chosen = Vec::new();
     dataset.scan_all(
-        |batch| {
-            let every = dataset.counts[batch.aggregate].div_ceil(most).max(1);
-            let own = batch.numbered().filter(|(index, _)| index % every == 0);
-            let stored = |(_, value): (u64, &Value)| Stored {
-                aggregate: batch.aggregate,
-                value: value.clone(),
-                version: 1,
-            };
-            own.map(stored).collect::<Vec<_>>()
-        },
+        |batch| persistbench_harness::spread(dataset, &batch, most),
         |part| {
             chosen.extend(part);
             Ok::<_, InputError>(())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{EvalError, Evaluator, Instances, Scope};
 use crate::data::{Dataset, Referents};
-use crate::expr::{CompareOp, Expr, ExprKind};
+use crate::expr::{Expr, ExprKind};
 use crate::model::{Model, TypeId};
 use crate::value::Value;
 use crate::workload::{Arguments, Operation, Query};
@@ -63,12 +63,9 @@ impl<'a> Matcher<'a> {
     }
 
     fn keys(filter: Option<&Expr>) -> Vec<(&Expr, usize)> {
-        let bounds = filter.into_iter().flat_map(Expr::conjuncts).filter_map(Expr::as_bound);
-        bounds
-            .filter_map(|(key, op, value)| match value.kind {
-                ExprKind::Parameter(index)
-                    if op == CompareOp::Eq && key.ty == value.ty && !key.has_parameters() =>
-                {
+        (filter.into_iter().flat_map(Expr::equalities))
+            .filter_map(|(key, value)| match value.kind {
+                ExprKind::Parameter(index) if key.ty == value.ty && !key.has_parameters() => {
                     Some((key, index))
                 }
                 _ => None,

@@ -302,6 +302,12 @@ impl Expr {
         }
     }
 
+    /// The data that a condition pins to one constant, each with that constant.
+    pub fn equalities(&self) -> impl Iterator<Item = (&Expr, &Expr)> {
+        let bounds = self.conjuncts().into_iter().filter_map(Expr::as_bound);
+        bounds.filter_map(|(subject, op, value)| (op == CompareOp::Eq).then_some((subject, value)))
+    }
+
     /// The paths that it reads, as seen from the current object. What `has` reads inside its items is
     /// covered by the path of the list, and what lies across a reference by the path of that.
     pub fn paths(&self) -> Vec<Path> {

@@ -5,6 +5,8 @@ mod scalar;
 mod spec;
 mod text;
 
+pub use self::spec::long_tail_at;
+
 use std::sync::Arc;
 
 use itertools::Itertools;

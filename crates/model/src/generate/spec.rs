@@ -169,15 +169,17 @@ pub(crate) enum Spread {
 /// The 99th percentile of the standard normal distribution.
 const Z99: f64 = 2.326_347_874;
 
+/// The length that lies this many standard deviations from the median of a long tail.
+pub fn long_tail_at([p50, p99, max]: [u64; 3], deviation: f64) -> u64 {
+    let ratio = (p99 + 1) as f64 / (p50 + 1) as f64;
+    (((p50 + 1) as f64 * ratio.powf(deviation / Z99) - 1.0).round() as u64).min(max)
+}
+
 impl Spread {
     pub fn draw(self, random: &mut Random) -> u64 {
         match self {
             Spread::Uniform(low, high) => random.random_range(low..=high),
-            Spread::Tail { p50, p99, max } => {
-                let ratio = (p99 + 1) as f64 / (p50 + 1) as f64;
-                let deviation: f64 = random.sample(StandardNormal);
-                (((p50 + 1) as f64 * ratio.powf(deviation / Z99) - 1.0).round() as u64).min(max)
-            }
+            Spread::Tail { p50, p99, max } => long_tail_at([p50, p99, max], random.sample(StandardNormal)),
         }
     }
 

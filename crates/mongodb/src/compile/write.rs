@@ -2,7 +2,7 @@
 
 use mongodb::bson::{Bson, doc};
 use persistbench_model::{
-    AggregateFn, Anchor, Change, Column, CompareOp, Expr, ExprKind, Path, Query, Type, Value, Via, Write,
+    AggregateFn, Anchor, Change, Column, Expr, ExprKind, Path, Query, Type, Value, Via, Write,
 };
 use persistbench_store::{Result, StoreError};
 
@@ -15,8 +15,7 @@ pub(super) type NewItems<'a> = &'a [(Value, Value)];
 
 fn names_one(write: &Write) -> bool {
     let id = ExprKind::Path(Path::field(Anchor::Up(0), "id"));
-    let mut bounds = write.filter.iter().flat_map(Expr::conjuncts).filter_map(Expr::as_bound);
-    bounds.any(|(subject, op, _)| op == CompareOp::Eq && subject.kind == id)
+    write.filter.iter().flat_map(Expr::equalities).any(|(subject, _)| subject.kind == id)
 }
 
 impl Compiler<'_> {

@@ -38,15 +38,25 @@ fn equality(condition: &model::Expr) -> Option<(&Path, Vec<&model::Expr>)> {
 }
 
 impl Branch<'_> {
-    /// `has` on an array, where an operator says exactly the same.
+    /// `has` on an array, or on texts in a document, where an operator says exactly the same.
     pub(super) fn array_has(&mut self, list: NodeId, condition: &model::Expr) -> Option<Expr> {
-        let Spot::Stored { row, slot: &Slot::Array(column) } = self.spot(list) else { return None };
         let (_, values) = equality(condition).filter(|(path, _)| **path == Path::HERE)?;
-        let test = self.holds_any(&Inside { row, column, nestings: vec![] }, &values);
+        // The list of an absent object is null, and `has` must then be false.
+        let test = match self.spot(list) {
+            Spot::Stored { row, slot: &Slot::Array(column) } => {
+                let test = self.holds_any(&Inside { row, column, nestings: vec![] }, &values);
+                let present = self.presence(list).map(|_| self.column(row, column).is_not_null());
+                sql::all([test].into_iter().chain(present))
+            }
+            Spot::Json(json) if values.iter().all(|value| SqlType::from(value.ty) == SqlType::Text) => {
+                let texts = values.iter().map(|value| self.typed(value, self.top).expr).collect_vec();
+                let test = sql::binary(self.json(&json), "?|", sql::array(texts));
+                sql::raw(format!("{} IS TRUE", sql::operand(&test)))
+            }
+            _ => return None,
+        };
         self.touched.push(Touch::Beyond);
-        // The array of an absent object is null, and `has` must then be false.
-        let present = self.presence(list).map(|_| self.column(row, column).is_not_null());
-        Some(sql::all([test].into_iter().chain(present)))
+        Some(test)
     }
 
     /// A test that every row passes in which the instance meets `condition`.

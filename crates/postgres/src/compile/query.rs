@@ -184,12 +184,8 @@ impl<'a> Compiler<'a> {
         entity: TypeId,
         filter: Option<&model::Expr>,
     ) -> Option<SelectStatement> {
-        let table = self.mapping.roots[aggregate];
-        let branches = self.branches(entity, filter, Needs::default(), |branch| {
-            let rows = branch.roots().into_iter().map(|root| branch.row_of(root)).collect_vec();
-            let rows = rows.into_iter().filter(|row| branch.table_of(*row) == table).collect_vec();
-            rows.into_iter().map(|row| branch.key(row).remove(0).0).collect_vec()
-        });
+        let branches =
+            self.branches(entity, filter, Needs::default(), |branch| branch.root_ids().remove(aggregate));
         let holding = branches.into_iter().filter(|(_, ids)| !ids.is_empty());
         let selects =
             holding.map(|(branch, ids)| branch.select().expr(sql::first_of(ids)).take()).collect_vec();

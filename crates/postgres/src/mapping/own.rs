@@ -12,7 +12,7 @@ impl Mapping {
     /// The user names the tables of `base`, as `persistbench sql` prints them.
     pub fn with_own_sql(model: &Model, base: &Layout, own: &OwnSql) -> Result<Mapping> {
         let theirs = Mapping::new(model, base)?;
-        let mut layout = base.renamed(&format!("{}-own", base.name)).tuned();
+        let mut layout = base.renamed(&format!("{}{}", base.name, persistbench_record::OWN_ENDING)).tuned();
         layout.description = "The same tables, with the indexes and the SQL that the scenario gives.".into();
         let mut mapping = Mapping::new(model, &layout)?;
         let renames = theirs

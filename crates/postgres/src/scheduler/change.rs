@@ -7,7 +7,7 @@ use itertools::Itertools;
 use persistbench_model::{self as model, Assignment, Scheduler, Update};
 use sea_query::{Expr, ExprTrait, PostgresQueryBuilder, Query};
 
-use super::due::{Duty, Reached, root_ids};
+use super::due::{Duty, Reached};
 use super::statements::Sql;
 use crate::compile::{Branch, Compiler, Input, Spot, cell_name};
 use crate::sql::{self, SqlType};
@@ -20,7 +20,7 @@ fn last_input(compiler: &Compiler, ty: SqlType) -> Expr {
 /// `given` is the right-hand side of `=` for an extra input of an id's type.
 fn narrow_to_roots(branch: &mut Branch, given: impl Fn(usize, SqlType) -> Expr) {
     let model = branch.compiler.model;
-    let tests = root_ids(branch).into_iter().enumerate().flat_map(|(aggregate, ids)| {
+    let tests = branch.root_ids().into_iter().enumerate().flat_map(|(aggregate, ids)| {
         let (ty, given) = (model.id_type(model.aggregates[aggregate]).into(), &given);
         ids.into_iter().map(move |id| id.eq(given(1 + aggregate, ty)))
     });

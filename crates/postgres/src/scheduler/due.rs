@@ -118,14 +118,3 @@ impl<'s> Duty<'s> {
         needs
     }
 }
-
-/// For each aggregate type, the ways in which a branch knows the id of an instance's root.
-pub(super) fn root_ids(branch: &mut Branch) -> Vec<Vec<Expr>> {
-    let rows: Vec<_> = branch.roots().into_iter().map(|root| branch.row_of(root)).collect();
-    let mapping = branch.compiler.mapping;
-    let of_table = |table: &_| {
-        let rows: Vec<_> = rows.iter().filter(|row| branch.table_of(**row) == *table).collect();
-        rows.into_iter().map(|row| branch.key(*row).remove(0).0).collect()
-    };
-    mapping.roots.iter().map(of_table).collect()
-}

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use persistbench_model::Scheduler;
 use sea_query::{Expr, ExprTrait, LockBehavior, LockType, Order, PostgresQueryBuilder, Query};
 
-use super::due::{Duty, root_ids};
+use super::due::Duty;
 use super::indexes::Indexes;
 use super::statements::Sql;
 use crate::compile::{Compiler, cell_name};
@@ -21,7 +21,7 @@ pub(super) fn lock<'a>(
     let (model, mapping) = (compiler.model, compiler.mapping);
     let branches = Duty::all(scheduler).flat_map(|duty| {
         duty.due_branches(compiler, scheduler, Some(indexes), |branch, reached| {
-            let roots = root_ids(branch).into_iter().zip(&model.aggregates).map(|(ids, ty)| {
+            let roots = branch.root_ids().into_iter().zip(&model.aggregates).map(|(ids, ty)| {
                 if ids.is_empty() { sql::null(model.id_type(*ty).into()) } else { sql::first_of(ids) }
             });
             let item = sql::cast(branch.term(&reached.id, branch.instance).expr, SqlType::Text);

@@ -32,10 +32,6 @@ impl OldTransaction {
     }
 }
 
-fn literal(text: &str) -> String {
-    sql::render(&sql::text(text))
-}
-
 impl Rig<'_> {
     pub async fn create_outbox(&self) -> Result<()> {
         self.store.run_sql(&self.statements.create_outbox()).await
@@ -83,7 +79,7 @@ impl Rig<'_> {
         let mapping = &self.statements.mapping;
         let locks = aggregates.iter().map(|(key, _)| {
             let table = quoted(&mapping[mapping.roots[key.aggregate]].name);
-            format!("SELECT FROM {table} WHERE id = {} FOR UPDATE;", literal(&key.id.to_string()))
+            format!("SELECT FROM {table} WHERE id = {} FOR UPDATE;", sql::literal(&key.id.to_string()))
         });
         self.store.run_sql(&format!("BEGIN; {}", locks.format(" "))).await?;
         self.store.put(aggregates).await?;

@@ -12,6 +12,16 @@ use super::{failure, run};
 use crate::sql::quoted;
 use crate::wire::Bound;
 
+/// What is kept of a plan as the server prints it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Text {
+    Whole,
+    /// Without the value of any parameter.
+    Masked,
+    /// This spares an execution.
+    LeftOut,
+}
+
 /// `EXECUTE` for the statement with this text, which the connection has run before.
 pub(super) struct Execute {
     command: String,
@@ -52,14 +62,17 @@ impl Execute {
         Ok(rows.iter().map(|row| row.get_unchecked::<&str, _>(0)).join("\n"))
     }
 
-    /// With `private`, no value of a parameter is left in the plan's text.
     pub async fn statement(
         &self,
         connection: &mut PgConnection,
         sql: &str,
-        private: bool,
+        wanted: Text,
     ) -> Result<Statement> {
-        let text = self.analyse(connection, "FORMAT TEXT").await?;
+        let text = if wanted == Text::LeftOut {
+            String::new()
+        } else {
+            self.analyse(connection, "FORMAT TEXT").await?
+        };
         let json = self.analyse(connection, "TIMING OFF, FORMAT JSON").await?;
         let json: Json = serde_json::from_str(&json)
             .map_err(|error| StoreError::Failed(format!("cannot read a plan: {error}")))?;
@@ -69,7 +82,7 @@ impl Execute {
             .find_map(|line| line.rsplit_once("Total ")?.1.trim_end_matches(" ms").parse::<f64>().ok());
         let plan = Plan {
             root: node(&json[0]["Plan"]),
-            text: if private { plan_without_values(&text, sql) } else { text },
+            text: if wanted == Text::Masked { plan_without_values(&text, sql) } else { text },
             generic: self.generic,
             execution_us: 1000.0 * number(&json[0], "Execution Time"),
             jit_us: 1000.0 * jit_ms.unwrap_or(0.0),

@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 
 use super::counters::Counting;
 use super::exchange::Exchange;
-use super::explain::Execute;
+use super::explain::{Execute, Text};
 use super::{PgStore, run};
 use crate::compile::Spelling;
 use crate::operation::Compiled;
@@ -28,9 +28,35 @@ impl<'a> PgPrepared<'a> {
         }
     }
 
+    fn is_query(&self) -> bool {
+        matches!(self.compiled, Compiled::Query(_) | Compiled::Sift(..) | Compiled::Own(_))
+    }
+
     async fn play<T>(&self, statements: impl AsyncFnOnce(&mut PgConnection) -> Result<T>) -> Result<T> {
-        let is_query = matches!(self.compiled, Compiled::Query(_) | Compiled::Sift(..) | Compiled::Own(_));
-        self.store.database.connection.play(is_query, statements).await
+        self.store.database.connection.play(self.is_query(), statements).await
+    }
+
+    async fn statements(&self, request: &Request<'_>, text: Text) -> Result<Vec<Statement>> {
+        self.play(async |connection| {
+            let mut sent = Vec::new();
+            if !matches!(self.compiled, Compiled::Insert(_) | Compiled::LoadAndSave(_)) {
+                sent.extend(self.opening(request).map(|(sql, bounds)| (sql.to_string(), bounds)));
+            } else {
+                run(connection, "BEGIN").await?;
+                Exchange::new(self.store, connection)
+                    .noting(&mut sent)
+                    .perform(&self.compiled, request)
+                    .await?;
+                run(connection, "ROLLBACK").await?;
+            }
+            let mut statements = Vec::new();
+            for (sql, bounds) in sent {
+                let execute = Execute::of(connection, &sql, &bounds).await?;
+                statements.push(execute.statement(connection, &sql, text).await?);
+            }
+            Ok(statements)
+        })
+        .await
     }
 
     /// The statement that comes first, where that is known without running anything.
@@ -70,8 +96,12 @@ impl Prepared for PgPrepared<'_> {
 
     async fn count(&self, request: &Request) -> Result<(Execution, Counters)> {
         self.play(async |connection| {
-            let counting =
-                Counting::begin(connection, self.store.tables(), self.store.database.reads_wal).await?;
+            let counting = Counting::begin(
+                connection,
+                self.store.tables(),
+                self.store.database.reads_wal && !self.is_query(),
+            )
+            .await?;
             let execution = Exchange::new(self.store, connection).perform(&self.compiled, request).await;
             match execution {
                 Ok(execution) => Ok((execution, counting.commit(connection).await?)),
@@ -82,27 +112,12 @@ impl Prepared for PgPrepared<'_> {
     }
 
     async fn explain(&self, request: &Request) -> Result<Vec<Statement>> {
-        self.play(async |connection| {
-            let mut sent = Vec::new();
-            if !matches!(self.compiled, Compiled::Insert(_) | Compiled::LoadAndSave(_)) {
-                sent.extend(self.opening(request).map(|(sql, bounds)| (sql.to_string(), bounds)));
-            } else {
-                run(connection, "BEGIN").await?;
-                Exchange::new(self.store, connection)
-                    .noting(&mut sent)
-                    .perform(&self.compiled, request)
-                    .await?;
-                run(connection, "ROLLBACK").await?;
-            }
-            let mut statements = Vec::new();
-            for (sql, bounds) in sent {
-                let execute = Execute::of(connection, &sql, &bounds).await?;
-                statements
-                    .push(execute.statement(connection, &sql, self.store.scenario.reads_files()).await?);
-            }
-            Ok(statements)
-        })
-        .await
+        self.statements(request, if self.store.scenario.reads_files() { Text::Masked } else { Text::Whole })
+            .await
+    }
+
+    async fn outline(&self, request: &Request) -> Result<Vec<Statement>> {
+        self.statements(request, Text::LeftOut).await
     }
 
     fn joins_lists(&self) -> bool {

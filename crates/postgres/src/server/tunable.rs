@@ -13,7 +13,7 @@ use persistbench_store::{
 use super::privacy::fit_to_save;
 use super::{PgHost, PgStore, failure};
 use crate::compile::Spelling;
-use crate::layout::Remedy;
+use crate::layout::{Layout, Remedy};
 use crate::operation::{Compiled, is_sifted};
 use crate::sql::quoted;
 use crate::tuning::{Adviser, Features, Idea, Kind, Structure, predicates, storage_ideas};
@@ -145,6 +145,10 @@ impl Tunable for Scratch<'_> {
         &self.store
     }
 
+    fn base(&self) -> Option<String> {
+        self.store.mapping.layout.remedy.map(|_| Layout::document().name)
+    }
+
     async fn storage_candidates(&self) -> Result<Vec<Candidate>> {
         let tables = self.store.describe().await?.tables.into_iter().zip(&self.store.mapping.tables);
         let large = tables.filter(|(table, _)| {
@@ -219,6 +223,9 @@ impl Tunable for Scratch<'_> {
             }
             self.store.built.borrow_mut().push(structure.clone());
             changed.push(structure);
+        }
+        if changed.is_empty() {
+            return outcome;
         }
         self.settle(&changed, &changed[dropped..]).await?;
         self.wait_for_indexes().await?;

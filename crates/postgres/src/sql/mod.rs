@@ -39,6 +39,10 @@ pub(crate) fn text(value: &str) -> Expr {
     Expr::Constant(value.into())
 }
 
+pub(crate) fn literal(value: &str) -> String {
+    render(&text(value))
+}
+
 pub(crate) fn integer(value: i64) -> Expr {
     raw(if value < 0 { format!("({value})") } else { value.to_string() })
 }

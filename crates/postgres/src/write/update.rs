@@ -4,7 +4,7 @@
 //! and its new values. The changes then follow table by table.
 
 use itertools::Itertools;
-use persistbench_model::{self as model, Anchor, Change, CompareOp, Update, Value, Write};
+use persistbench_model::{self as model, Anchor, Change, Update, Value, Write};
 use persistbench_record::Coupling;
 use sea_query::{Expr, ExprTrait, PostgresQueryBuilder, Query};
 
@@ -85,9 +85,8 @@ fn update_sql<'a>(
     extras: &mut Vec<Extra>,
 ) -> String {
     let id = model::Expr::id(compiler.model, write.entity, Anchor::Up(0));
-    let mut bounds = write.filter.iter().flat_map(model::Expr::conjuncts).filter_map(model::Expr::as_bound);
-    let at_most_one =
-        bounds.any(|(subject, op, value)| op == CompareOp::Eq && *subject == id && value.ty == id.ty);
+    let mut equalities = write.filter.iter().flat_map(model::Expr::equalities);
+    let at_most_one = equalities.any(|(subject, value)| *subject == id && value.ty == id.ty);
     let branches = compiler.branches(write.entity, write.filter.as_ref(), needs_of(update), |branch| {
         Matched::gather(branch, &id, update)
     });

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use persistbench_record::drills::{Cost, Drill, DrillRun, Observation, Outcome, Variant};
 
-use super::{by_layout, grouped, layouts, outcome, section, statements, whole};
+use super::{by_layout, grouped, layouts, outcome, section, statements};
 use crate::markdown::Page;
 use crate::markup::{Markup, code};
-use crate::numbers::{bytes, count};
+use crate::numbers::{bytes, count, whole};
 
 pub fn rename(page: &mut Page, run: &DrillRun) {
     let results = section(page, run, Drill::Rename, "Yesterday's SQL after a rename");

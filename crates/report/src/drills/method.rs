@@ -4,9 +4,9 @@ use itertools::Itertools;
 use persistbench_record::drills::{DrillRun, Outcome};
 
 use super::{grouped, layouts};
-use crate::markdown::{Page, Table};
-use crate::markup::{Markup, code, text};
-use crate::sections::machine;
+use crate::ending::Ending;
+use crate::markdown::Page;
+use crate::markup::{Markup, code};
 
 /// Which outcomes the server showed, and which follow from a layout with nothing sent.
 fn evidence(run: &DrillRun) -> String {
@@ -80,19 +80,6 @@ pub fn write(page: &mut Page, run: &DrillRun) {
         ),
         "**Single runs.** Each time and rate comes from one trial. Small differences between them mean nothing.".into(),
     ]);
-    page.heading(2, "Environment");
-    let others = run
-        .environment
-        .mongodb
-        .iter()
-        .map(|server| format!("Also: {}, {}.", text(&server.version), text(&server.origin)));
-    page.bullets(machine(&run.environment, &run.started_at, run.elapsed_s).into_iter().chain(others));
-    page.table(
-        Table::of(&run.environment.server.settings)
-            .words("Setting", |setting| code(&setting.name))
-            .words("Value", |setting| text(&setting.value)),
-    );
-    page.heading(2, "Not tested");
     let always = [
         "Other guards: `SERIALIZABLE`, `SELECT … FOR UPDATE`, advisory locks, and an aggregate that checks its own items \
          after every load.",
@@ -102,7 +89,13 @@ pub fn write(page: &mut Page, run: &DrillRun) {
         "Waiting for a lock. Nothing else ran, and on a busy table even a short exclusive lock queues behind the \
          longest open query, with all later ones behind it.",
     ];
-    page.bullets(always.map(String::from));
-    page.heading(2, "Repeat this run");
-    page.code("sh", &run.command);
+    Ending {
+        environment: &run.environment,
+        started_at: &run.started_at,
+        elapsed_s: run.elapsed_s,
+        remarks: vec![],
+        not_tested: always.map(String::from).into(),
+        command: &run.command,
+    }
+    .write(page);
 }

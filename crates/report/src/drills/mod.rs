@@ -11,7 +11,6 @@ use persistbench_record::drills::{Drill, DrillRun, Observation, Outcome};
 use crate::OutputFile;
 use crate::markdown::{Page, Table};
 use crate::markup::{Markup, code, text};
-use crate::numbers::count;
 
 /// The paths that `render` gives.
 pub const PATHS: [&str; 1] = ["drills.md"];
@@ -99,8 +98,4 @@ fn statements(page: &mut Page, summary: &str, results: &[&Observation]) {
             );
         }
     });
-}
-
-fn whole(number: u64) -> String {
-    count(number as f64)
 }

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use persistbench_record::drills::{Drill, DrillRun, Observation, Outcome, Variant};
 
-use super::{change, grouped, whole};
+use super::{change, grouped};
 use crate::markdown::{Page, Table};
 use crate::markup::{Markup, one_line, text};
-use crate::numbers::counted;
+use crate::numbers::{counted, whole};
 use crate::terminal::wrapped;
 use crate::warnings::partial;
 

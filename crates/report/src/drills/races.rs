@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use persistbench_record::drills::{Drill, DrillRun, Observation, Outcome, Variant};
 
-use super::{by_layout, grouped, layouts, outcome, section, statements, whole};
+use super::{by_layout, grouped, layouts, outcome, section, statements};
 use crate::markdown::Page;
 use crate::markup::{Markup, code, text};
-use crate::numbers::{count, counted, roughly};
+use crate::numbers::{count, counted, roughly, whole};
 
 fn forced(seen: &Observation) -> Option<String> {
     seen.race.map(|race| format!("{} of {} clients", counted(race.races as f64, "race"), race.clients))

@@ -2,9 +2,9 @@
 
 use persistbench_record::scheduler::{Counts, Fault, SchedulerRun, Step};
 
-use super::{by_cell, period_ms, whole};
+use super::{by_cell, period_ms};
 use crate::markdown::Page;
-use crate::numbers::{count, counted};
+use crate::numbers::{count, counted, whole};
 
 /// `None` if nothing was owed.
 pub fn guarantee(counts: Counts) -> Option<&'static str> {

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use persistbench_record::scheduler::{Cell, Fault, SchedulerRun, Style, Tally};
 
-use super::{named, period_ms, whole};
+use super::{named, period_ms};
 use crate::markup::{Markup, listed};
-use crate::numbers::{count, counted, ms, times};
+use crate::numbers::{count, counted, ms, times, whole};
 
 pub fn setting(run: &SchedulerRun, markup: Markup) -> String {
     let (subject, intervals) = (&run.subject, run.settings.intervals);

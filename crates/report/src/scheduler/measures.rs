@@ -2,9 +2,9 @@
 
 use persistbench_record::scheduler::SchedulerRun;
 
-use super::{by_cell, period, whole};
+use super::{by_cell, period};
 use crate::markdown::{Page, Table};
-use crate::numbers::{bytes, count, times};
+use crate::numbers::{bytes, count, times, whole};
 
 pub fn write(page: &mut Page, run: &SchedulerRun) {
     lag(page, run);

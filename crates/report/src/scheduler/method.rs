@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use persistbench_record::scheduler::SchedulerRun;
 
-use crate::markdown::{Page, Table};
-use crate::markup::{code, text};
-use crate::sections::machine;
+use crate::ending::Ending;
+use crate::markdown::Page;
+use crate::markup::text;
 
 pub fn write(page: &mut Page, run: &SchedulerRun) {
     page.heading(2, "Statements");
@@ -39,19 +39,17 @@ pub fn write(page: &mut Page, run: &SchedulerRun) {
          Small differences between them mean nothing."
             .into(),
     ]);
-    page.heading(2, "Environment");
-    page.bullets(machine(&run.environment, &run.started_at, run.elapsed_s));
-    page.table(
-        Table::of(&run.environment.server.settings)
-            .words("Setting", |setting| code(&setting.name))
-            .words("Value", |setting| text(&setting.value)),
-    );
-    page.heading(2, "Not tested");
     let always = [
         "A broker: delivery ends at the ledger and takes no time. Consumers of an at-least-once style must tolerate repeats.",
         "Loss of power or of the network: the faults end processes and connections.",
     ];
-    page.bullets(always.into_iter().chain(run.not_tested.iter().map(String::as_str)).map(text));
-    page.heading(2, "Repeat this run");
-    page.code("sh", &run.command);
+    Ending {
+        environment: &run.environment,
+        started_at: &run.started_at,
+        elapsed_s: run.elapsed_s,
+        remarks: vec![],
+        not_tested: always.into_iter().chain(run.not_tested.iter().map(String::as_str)).map(text).collect(),
+        command: &run.command,
+    }
+    .write(page);
 }

@@ -68,10 +68,6 @@ fn named(cell: &Cell, markup: Markup) -> String {
     format!("{} on {}", markup.name(cell.style), markup.name(&cell.layout))
 }
 
-fn whole(number: u64) -> String {
-    count(number as f64)
-}
-
 /// In the largest unit that it fills.
 fn period(seconds: f64) -> String {
     let units = [(3600.0, "h"), (60.0, "min"), (1.0, "s")];

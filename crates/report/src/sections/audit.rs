@@ -127,7 +127,11 @@ impl Audit<'_> {
             _ if !serving.is_empty() => serving,
             (Some(obstacle), _) => format!("None can: {}", text(obstacle)),
             (None, [_, ..]) => {
-                format!("None was added for it. The plan uses {}", used.iter().take(2).map(code).join(", "))
+                let mut steps =
+                    timed.iter().flat_map(|timed| &timed.statements).flat_map(|sent| sent.plan.root.walk());
+                let scans = steps.any(|step| step.kind == "Seq Scan" && step.loops > 0.0);
+                let plan = if scans { "reads a whole table, and also uses" } else { "uses" };
+                format!("None was added for it. The plan {plan} {}", used.iter().take(2).map(code).join(", "))
             }
             (None, []) if tried => "None: no candidate paid".into(),
             (None, []) => "None: no candidate was tried".into(),

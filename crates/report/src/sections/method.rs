@@ -1,10 +1,11 @@
 //! How the figures were taken, on what, what they leave out, and how to take them again.
 
 use itertools::Itertools;
-use persistbench_record::{Cell, Engine, Environment, OperationKind, Run, ServerInfo};
+use persistbench_record::{Cell, Engine, OperationKind, Run};
 
+use crate::ending::Ending;
 use crate::judged::Judged;
-use crate::markdown::{Page, Table};
+use crate::markdown::Page;
 use crate::markup::{Markup, code, text};
 use crate::numbers::{bytes, count, counted, percent};
 
@@ -15,24 +16,15 @@ pub fn write(page: &mut Page, judged: &Judged) {
     let run = judged.run;
     page.heading(2, "Method");
     page.bullets(method(judged));
-    page.heading(2, "Environment");
-    page.bullets(environment(judged));
-    for server in run.environment.servers() {
-        let of = run
-            .environment
-            .mongodb
-            .as_ref()
-            .map_or(String::new(), |_| format!(" of {}", text(&server.version)));
-        page.table(
-            Table::of(&server.settings)
-                .words(&format!("Setting{of}"), |setting| code(&setting.name))
-                .words("Value", |setting| text(&setting.value)),
-        );
+    Ending {
+        environment: &run.environment,
+        started_at: &run.started_at,
+        elapsed_s: run.elapsed_s,
+        remarks: caches(judged),
+        not_tested: not_tested(judged),
+        command: &run.command,
     }
-    page.heading(2, "Not tested");
-    page.bullets(not_tested(judged));
-    page.heading(2, "Repeat this run");
-    page.code("sh", &run.command);
+    .write(page);
 }
 
 fn method(judged: &Judged) -> Vec<String> {
@@ -67,8 +59,8 @@ fn method(judged: &Judged) -> Vec<String> {
         ),
         format!("**Timing.** {timing} Latency runs from sending the request until the last row is decoded."),
         format!(
-            "**Rounds.** Layouts ran in interleaved, rotated rounds, starting from the same parameters. A pilot fixed \
-             the number of rounds beforehand{rounds}."
+            "**Rounds.** Layouts ran in interleaved rounds{rounds}, in changing order, starting from the same parameters. \
+             A pilot fixed their number. Only a wide interval between near layouts can add to it, never which one leads."
         ),
         format!(
             "**Winners.** Intervals come from a seeded bootstrap over rounds, widened where rounds are few. A winner is \
@@ -136,31 +128,9 @@ fn transaction(run: &Run) -> String {
     }
 }
 
-pub fn machine(environment: &Environment, started_at: &str, elapsed_s: f64) -> Vec<String> {
-    let server =
-        |server: &ServerInfo| format!("Server: {}, {}.", text(&server.version), text(&server.origin));
-    let client = [
-        format!(
-            "Client: {}; {}, {}, {} of memory.",
-            text(&environment.os),
-            text(&environment.cpu),
-            counted(environment.cores as f64, "core"),
-            bytes(environment.memory_bytes as f64)
-        ),
-        format!(
-            "persistbench {}, {} build, started at {} and ran for {} s.",
-            text(&environment.tool_version),
-            if environment.optimised_build { "optimised" } else { "**debug**" },
-            text(started_at),
-            count(elapsed_s)
-        ),
-    ];
-    environment.servers().map(server).chain(client).collect()
-}
-
-fn environment(judged: &Judged) -> Vec<String> {
+fn caches(judged: &Judged) -> Vec<String> {
     let (run, server) = (judged.run, &judged.run.environment.server);
-    let mut facts = machine(&run.environment, &run.started_at, run.elapsed_s);
+    let mut facts = Vec::new();
     let cells =
         judged.operations.iter().flat_map(|scored| scored.scores.iter().map(move |score| (scored, score)));
     let coldest = (cells.filter(|(_, score)| score.measurement.buffers > Some(0.0)))

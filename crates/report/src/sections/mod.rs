@@ -14,7 +14,6 @@ mod workload;
 
 use persistbench_record::LayoutKey;
 
-pub use self::method::machine;
 use crate::judged::Judged;
 use crate::markdown::Page;
 use crate::markup::text;

@@ -100,7 +100,9 @@ fn outcome(scored: &Scored) -> Option<String> {
     (scored.scores.len() > 1).then(|| match leaders[..] {
         [fastest] => format!("{} is the fastest.", code(fastest)),
         _ if leaders.len() == scored.scores.len() => "No layout is clearly slower than the fastest.".into(),
-        _ => format!("{} are the fastest, with no clear winner.", Markup::Markdown.names(leaders)),
+        _ => {
+            format!("No clear winner among {}; the rest are clearly slower.", Markup::Markdown.names(leaders))
+        }
     })
 }
 

@@ -9,7 +9,7 @@ use persistbench_infer::{Inferred, Location, Options};
 use persistbench_model::Records;
 
 use crate::failure::{Failure, Result};
-use crate::output::note;
+use crate::progress::note;
 
 const STARTER: &str = include_str!("starter.toml");
 /// As a path, standard input or output.

@@ -323,6 +323,17 @@ impl<'a> Branch<'a> {
         self.roots.clone().unwrap_or_default()
     }
 
+    /// For each aggregate type, the ways in which it knows the id of an instance's root.
+    pub fn root_ids(&mut self) -> Vec<Vec<Expr>> {
+        let rows: Vec<_> = self.roots().into_iter().map(|root| self.row_of(root)).collect();
+        let mapping = self.compiler.mapping;
+        let of_table = |table: &_| {
+            let rows: Vec<_> = rows.iter().filter(|row| self.table_of(**row) == *table).collect();
+            rows.into_iter().map(|row| self.key(*row).remove(0).0).collect()
+        };
+        mapping.roots.iter().map(of_table).collect()
+    }
+
     fn climb(&mut self, row: RowId) -> Vec<NodeId> {
         let mapping = self.compiler.mapping;
         let mut roots = Vec::new();

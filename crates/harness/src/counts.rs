@@ -1,0 +1,63 @@
+//! What the server counted and planned, as it is recorded.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use persistbench_analysis::median;
+use persistbench_record::{Counted, Examined, Measurement, Statement};
+use persistbench_store::{Counters, Execution};
+
+/// To a tenth of a microsecond.
+pub(crate) fn micros(time: Duration) -> f64 {
+    (time.as_nanos() / 100) as f64 / 10.0
+}
+
+pub(crate) fn record_counts(
+    measurement: &mut Measurement,
+    counted: &[(Execution, Counters)],
+    is_write: bool,
+) {
+    let mean = |of: fn(&Execution, &Counters) -> u64| {
+        counted.iter().map(|(execution, counters)| of(execution, counters)).sum::<u64>() as f64
+            / counted.len().max(1) as f64
+    };
+    measurement.verified += counted.len() as u64;
+    measurement.ids_only = counted.iter().any(|(execution, _)| execution.ids_only);
+    let buffers = mean(|_, counters| counters.buffers);
+    measurement.examined =
+        counted.iter().any(|(_, counters)| counters.examined.is_some()).then(|| Examined {
+            keys: mean(|_, counters| counters.examined.unwrap_or_default().keys as u64),
+            documents: mean(|_, counters| counters.examined.unwrap_or_default().documents as u64),
+        });
+    let has_pages = measurement.examined.is_none();
+    measurement.buffers = has_pages.then_some(buffers);
+    measurement.counted = (counted.iter())
+        .map(|(_, counters)| Counted {
+            buffers: counters.work(),
+            wal_bytes: if is_write { counters.wal_bytes } else { 0 },
+        })
+        .collect();
+    measurement.toast_buffers = mean(|_, counters| counters.toast_buffers);
+    measurement.cache_hit_share = has_pages
+        .then(|| if buffers > 0.0 { mean(|_, counters| counters.buffers_hit) / buffers } else { 1.0 });
+    measurement.round_trips = mean(|execution, _| execution.round_trips);
+    measurement.rows_received = mean(|execution, _| execution.rows_received);
+    measurement.bytes_received = mean(|execution, _| execution.bytes_received);
+    if is_write {
+        let updates = mean(|_, counters| counters.updates);
+        let written = mean(|_, counters| counters.rows_written);
+        // Rows are never written without a log, so the server did not tell its size.
+        measurement.wal_bytes = Some(mean(|_, counters| counters.wal_bytes))
+            .filter(|wal| *wal > 0.0 || (has_pages && written == 0.0));
+        measurement.rows_written = Some(written);
+        measurement.hot_share = (updates > 0.0).then(|| mean(|_, counters| counters.hot_updates) / updates);
+        measurement.commit_us =
+            median(&counted.iter().map(|(_, counters)| micros(counters.commit)).collect_vec())
+                .filter(|_| has_pages);
+    }
+}
+
+pub(crate) fn indexes_used(statements: &[Statement]) -> Vec<String> {
+    let steps = statements.iter().flat_map(|statement| statement.plan.root.walk());
+    steps.filter(|step| step.loops > 0.0).filter_map(|step| step.index.clone()).unique().collect()
+}

@@ -1,0 +1,64 @@
+//! The sections that end every report: where it ran, what it leaves out, and how to repeat it.
+
+use persistbench_record::{Environment, ServerInfo};
+
+use crate::markdown::{Page, Table};
+use crate::markup::{code, text};
+use crate::numbers::{bytes, count, counted};
+
+/// A file with this heading, and our command under it, is taken to be ours.
+pub const LAST_HEADING: &str = "Repeat this run";
+
+pub struct Ending<'a> {
+    pub environment: &'a Environment,
+    pub started_at: &'a str,
+    pub elapsed_s: f64,
+    /// More about the environment, in Markdown.
+    pub remarks: Vec<String>,
+    /// In Markdown.
+    pub not_tested: Vec<String>,
+    pub command: &'a str,
+}
+
+impl Ending<'_> {
+    pub fn write(self, page: &mut Page) {
+        page.heading(2, "Environment");
+        page.bullets(
+            machine(self.environment, self.started_at, self.elapsed_s).into_iter().chain(self.remarks),
+        );
+        for server in self.environment.servers() {
+            let of = self.environment.mongodb.as_ref().map(|_| format!(" of {}", text(&server.version)));
+            page.table(
+                Table::of(&server.settings)
+                    .words(&format!("Setting{}", of.unwrap_or_default()), |setting| code(&setting.name))
+                    .words("Value", |setting| text(&setting.value)),
+            );
+        }
+        page.heading(2, "Not tested");
+        page.bullets(self.not_tested);
+        page.heading(2, LAST_HEADING);
+        page.code("sh", self.command);
+    }
+}
+
+fn machine(environment: &Environment, started_at: &str, elapsed_s: f64) -> Vec<String> {
+    let server =
+        |server: &ServerInfo| format!("Server: {}, {}.", text(&server.version), text(&server.origin));
+    let client = [
+        format!(
+            "Client: {}; {}, {}, {} of memory.",
+            text(&environment.os),
+            text(&environment.cpu),
+            counted(environment.cores as f64, "core"),
+            bytes(environment.memory_bytes as f64)
+        ),
+        format!(
+            "persistbench {}, {} build, started at {} and ran for {} s.",
+            text(&environment.tool_version),
+            if environment.optimised_build { "optimised" } else { "**debug**" },
+            text(started_at),
+            count(elapsed_s)
+        ),
+    ];
+    environment.servers().map(server).chain(client).collect()
+}
