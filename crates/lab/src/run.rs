@@ -50,7 +50,7 @@ impl Lab {
     fn fault_data(&self) -> Result<Arc<Dataset>> {
         let scheduler = scheduler_of(&self.dataset.scenario)?;
         let size = Sizing::Total(FAULT_AGGREGATES.min(self.dataset.total()));
-        let few = Arc::new(Dataset::new(self.dataset.scenario.clone(), size)?);
+        let few = Arc::new(self.dataset.resized(size)?);
         if Stock::survey(&few, scheduler).is_ok() {
             return Ok(few);
         }

@@ -149,11 +149,11 @@ fn trials(scenario: &Arc<Scenario>, args: &args::Bench) -> Result<Vec<(TrialKind
         * 1000;
     if args.quick && sizes.is_empty() && affordable < dataset.total() {
         main = Sizing::AtMost(affordable);
-        dataset = Dataset::new(scenario.clone(), main)?;
+        dataset = dataset.resized(main)?;
     }
     let mut trials = vec![(TrialKind::Main, dataset)];
     for size in sizes.into_iter().skip(1) {
-        trials.push((TrialKind::Growth, Dataset::new(scenario.clone(), size)?));
+        trials.push((TrialKind::Growth, trials[0].1.resized(size)?));
     }
     if let Some(factor) = args.stretch {
         if scenario.reads_files() {
@@ -164,7 +164,7 @@ fn trials(scenario: &Arc<Scenario>, args: &args::Bench) -> Result<Vec<(TrialKind
         trials.push((TrialKind::Stretched { factor }, Dataset::stretched(scenario.clone(), main, factor)?));
     }
     if let Some(writes) = args.age {
-        trials.push((TrialKind::Aged { writes }, Dataset::new(scenario.clone(), main)?));
+        trials.push((TrialKind::Aged { writes }, trials[0].1.resized(main)?));
     }
     Ok(trials)
 }

@@ -139,10 +139,7 @@ impl Designer<'_> {
     }
 
     async fn measure(&self, hybrids: &[&Hybrid]) -> Result<Run> {
-        let sample = Dataset::new(
-            self.dataset.scenario.clone(),
-            Sizing::Total(self.effort.hybrid_sample(self.dataset)),
-        )?;
+        let sample = self.dataset.resized(Sizing::Total(self.effort.hybrid_sample(self.dataset)))?;
         self.host.offer(sample.model(), hybrids, self.tuned)?;
         let charged = self.operations.iter().copied().filter(|operation| operation.per_second > 0.0);
         let bench =

@@ -35,10 +35,7 @@ pub async fn tune(
     for trials in
         [TrialCost::High, TrialCost::Low].into_iter().filter(|trials| host.has_layouts_to_tune(*trials))
     {
-        let sample = Arc::new(Dataset::new(
-            dataset.scenario.clone(),
-            Sizing::Total(effort.search_sample(dataset, trials)),
-        )?);
+        let sample = Arc::new(dataset.resized(Sizing::Total(effort.search_sample(dataset, trials)))?);
         let cases = |operation: &Operation| {
             if operation.as_query().is_some() { effort.skewed_probe_cases } else { WRITE_CASES }
         };

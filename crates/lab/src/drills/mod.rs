@@ -76,7 +76,7 @@ impl Drills {
     pub fn plan(dataset: Arc<Dataset>, settings: Settings) -> Result<Drills> {
         let fitting = RACE_BYTES * dataset.total() / dataset.expected_bytes().max(1);
         let size = fitting.clamp(FEWEST_RACE_AGGREGATES, MOST_RACE_AGGREGATES).min(dataset.total());
-        let race_data = Arc::new(Dataset::new(dataset.scenario.clone(), Sizing::Total(size))?);
+        let race_data = Arc::new(dataset.resized(Sizing::Total(size))?);
         let aggregates = spread(&race_data, u64::MAX)?;
 
         let mut gaps = Vec::new();

@@ -5,6 +5,7 @@ mod broken_rules;
 mod file;
 mod records;
 mod referents;
+mod supplied;
 mod survey;
 mod syntax;
 mod text;
@@ -18,7 +19,7 @@ pub use self::broken_rules::BrokenRules;
 pub(crate) use self::file::DataFile;
 pub use self::records::{Pointer, Record, Records};
 pub use self::referents::{Dangling, Referents};
-use self::survey::Survey;
+use self::supplied::Supplied;
 pub use self::text::read_text;
 use crate::eval::Scope;
 use crate::generate::{Generator, Run};
@@ -64,6 +65,7 @@ pub struct Dataset {
     pub scenario: Arc<Scenario>,
     /// In the order of `Model::aggregates`.
     pub counts: Vec<u64>,
+    supplied: Arc<Supplied>,
     mean_bytes: Vec<f64>,
     generator: Generator,
     attempts: unique::Attempts,
@@ -79,35 +81,28 @@ impl Dataset {
 
     /// With generated lists and text `stretch` times as long.
     pub fn stretched(scenario: Arc<Scenario>, sizing: Sizing, stretch: f64) -> Result<Dataset, InputError> {
+        let supplied = Arc::new(Supplied::check(&scenario)?);
+        Dataset::of(scenario, supplied, sizing, stretch)
+    }
+
+    /// What `new` would give at another size, without reading the files again.
+    pub fn resized(&self, sizing: Sizing) -> Result<Dataset, InputError> {
+        Dataset::of(self.scenario.clone(), self.supplied.clone(), sizing, 1.0)
+    }
+
+    fn of(
+        scenario: Arc<Scenario>,
+        supplied: Arc<Supplied>,
+        sizing: Sizing,
+        stretch: f64,
+    ) -> Result<Dataset, InputError> {
         let locate = |problem| scenario.source.locate(problem);
-        let mut survey = Survey::new(&scenario.model);
-        let (mut written, mut file_means) = (Vec::new(), Vec::new());
-        for supply in &scenario.supplies {
-            let (count, mean) = match supply {
-                Supply::Generated(count) => (*count, None),
-                Supply::File { file, span } if !file.path.is_file() => {
-                    let message = format!(
-                        "there is no file {}; its path is relative to the scenario",
-                        file.path.display()
-                    );
-                    return Err(locate(Problem::new(span.clone(), message)));
-                }
-                Supply::File { file, .. } => {
-                    let size = survey.check(file)?;
-                    (size.records, Some(size.bytes as f64 / size.records.max(1) as f64))
-                }
-            };
-            written.push(count);
-            file_means.push(mean);
-        }
-        if let Some((_, fault)) = survey.repeats()?.into_iter().next() {
-            return Err(fault);
-        }
-        let mut counts = scaled(&written, sizing);
+        let Supplied { written, file_means, observed } = &*supplied;
+        let mut counts = scaled(written, sizing);
         for aggregate in scenario.needed_whole() {
             counts[aggregate] = counts[aggregate].max(written[aggregate]);
         }
-        for ((supply, count), available) in scenario.supplies.iter().zip(&counts).zip(&written) {
+        for ((supply, count), available) in scenario.supplies.iter().zip(&counts).zip(written) {
             if let Supply::File { span, .. } = supply
                 && count > available
             {
@@ -123,14 +118,14 @@ impl Dataset {
                 "more aggregates than the limit of a billion; ask for fewer",
             ));
         }
-        let generator =
-            Generator::new(scenario.clone(), &counts, stretch, &survey.observed).map_err(locate)?;
+        let generator = Generator::new(scenario.clone(), &counts, stretch, observed).map_err(locate)?;
         let mean_bytes = (scenario.model.aggregates.iter().zip(file_means))
             .map(|(ty, mean)| mean.map_or_else(|| generator.expected_bytes(*ty).map_err(locate), Ok))
             .collect::<Result<_, _>>()?;
         let mut dataset = Dataset {
             scenario,
             counts,
+            supplied,
             mean_bytes,
             generator,
             attempts: Default::default(),
@@ -247,19 +242,6 @@ impl Dataset {
             }
             _ => {}
         }
-    }
-}
-
-impl Scenario {
-    /// Checks every data file, as [`Dataset::new`] does, but takes an id that is used twice as an answer.
-    pub fn types_with_repeated_ids(&self) -> Result<Vec<TypeId>, InputError> {
-        let mut survey = Survey::new(&self.model);
-        for supply in &self.supplies {
-            if let Supply::File { file, .. } = supply {
-                survey.check(file)?;
-            }
-        }
-        Ok(survey.repeats()?.into_iter().map(|(ty, _)| ty).collect())
     }
 }
 

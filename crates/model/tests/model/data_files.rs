@@ -125,3 +125,21 @@ fn mistakes_show_their_line_and_what_would_work() {
     messages.extend(World::open(&MODEL.replace("id = 'int'\n", ""), "{\"id\": 1}", Sizing::AsWritten).err());
     insta::assert_snapshot!(messages.join("\n\n"));
 }
+
+#[test]
+fn another_size_takes_the_first_records_and_no_more_than_the_file_has() {
+    let world = World::open(MODEL, "{\"id\": 7}\n{\"id\": 8}\n{\"id\": 9}\n", Sizing::Total(1)).unwrap();
+    let mut ids = Vec::new();
+    let resized = world.dataset.resized(Sizing::Total(2)).unwrap();
+    let scanned = resized.scan_all(
+        |batch| batch.values.iter().map(|value| value.id().to_string()).collect_vec(),
+        |part| {
+            ids.extend(part);
+            Ok::<_, persistbench_model::InputError>(())
+        },
+    );
+    scanned.unwrap();
+    assert_eq!(ids, ["7", "8"]);
+    let too_many = world.dataset.resized(Sizing::Total(4)).err().unwrap().to_string();
+    assert!(too_many.contains("it has 3"), "{too_many}");
+}
