@@ -10,8 +10,8 @@ use persistbench_store::TrialCost;
 const SAMPLES_FOR_A_BUDGET: usize = persistbench_analysis::FEWEST_FOR_P95;
 
 /// A layout this slow, and far behind the best, cannot win. A few rounds give its time.
-const HOPELESSLY_SLOW: Duration = Duration::from_millis(100);
-pub(crate) const HOPELESS_ROUNDS: usize = 5;
+pub(crate) const HOPELESSLY_SLOW: Duration = Duration::from_millis(100);
+pub(crate) const HOPELESS_ROUNDS: usize = 4;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Effort {
@@ -49,7 +49,7 @@ impl Effort {
     pub const FULL: Effort = Effort {
         turn: Duration::from_millis(10),
         longest_turn: 30,
-        total: Duration::from_millis(1500),
+        total: Duration::from_millis(1200),
         fewest_rounds: 7,
         most_rounds: 20,
         overtime: Duration::from_secs(8),
@@ -143,7 +143,7 @@ impl Effort {
         let rounds = (self.total.div_duration_f64(round) as usize).clamp(self.fewest_rounds, most);
         for (pilot, turn) in pilots.iter().zip(&mut turns) {
             let could_meet = operation.budget.is_some_and(|budget| *pilot < budget.saturating_mul(2));
-            if could_meet && *pilot * SAMPLES_FOR_A_BUDGET as u32 <= 3 * self.total {
+            if could_meet && *pilot * SAMPLES_FOR_A_BUDGET as u32 <= 4 * self.total {
                 *turn = SAMPLES_FOR_A_BUDGET.div_ceil(rounds).max(*turn);
             }
         }

@@ -11,7 +11,7 @@ use persistbench_store::{Execution, Prepared, Result, Store, StoreError, Stored}
 use crate::cases::{Case, Cases};
 use crate::counts::{indexes_used, micros, record_counts};
 use crate::deck::Deck;
-use crate::effort::{Effort, HOPELESS_ROUNDS, Schedule, contenders};
+use crate::effort::{Effort, HOPELESS_ROUNDS, HOPELESSLY_SLOW, Schedule, contenders};
 use crate::play::{Referee, Stop};
 use crate::unsettled::unsettled;
 
@@ -167,7 +167,7 @@ impl<'a> Contest<'a> {
     /// Rounds pair by their number, so a lane that has left does not come back.
     async fn overtime(&mut self, lanes: &mut [Lane<'_>], schedule: &Schedule) -> Result<()> {
         // An operation without weight cannot change the verdict.
-        let allowed = self.effort.overtime / if self.operation.per_second > 0.0 { 1 } else { 4 };
+        let allowed = self.effort.overtime / if self.operation.per_second > 0.0 { 1 } else { 8 };
         let started = Instant::now();
         let mut playing = (0..lanes.len()).collect_vec();
         for round in schedule.rounds..MOST_ROUNDS_IN_ALL {
@@ -248,7 +248,7 @@ impl Lane<'_> {
         } else if self.referee.operation.as_query().is_none() {
             // A slow disk makes every write slow, and the WAL of one or two says little.
             (COUNTING_SLOW_WRITES.div_duration_f64(self.pilot) as usize).max(COUNTED_WHEN_SLOW)
-        } else if varies {
+        } else if varies && self.pilot <= HOPELESSLY_SLOW {
             COUNTED_WHEN_SLOW
         } else {
             1

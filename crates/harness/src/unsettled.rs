@@ -3,6 +3,8 @@
 //! Only the width of an interval counts, never where it lies: going on until a result looks settled
 //! would make false winners.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 use persistbench_analysis::compare;
 use persistbench_record::Round;
@@ -12,7 +14,7 @@ const SETTLED: f64 = 1.065;
 /// Layouts further apart than this are told apart through any noise.
 const NEAR: f64 = 2.0;
 
-/// Those of these that are near another and too loosely measured against it, with all that are near them:
+/// Those of these that are near another and too loosely measured against it, and their neighbours in turn:
 /// layouts that could tie must meet the same moods of the machine.
 pub(crate) fn unsettled(lanes: &[(usize, &[Round])]) -> Vec<usize> {
     let near = lanes.iter().tuple_combinations().filter_map(|((a, ours), (b, theirs))| {
@@ -22,10 +24,12 @@ pub(crate) fn unsettled(lanes: &[(usize, &[Round])]) -> Vec<usize> {
             .then_some(([*a, *b], ratio.high > SETTLED * ratio.estimate))
     });
     let near = near.collect_vec();
-    let loose = near.iter().filter(|(_, is_loose)| *is_loose).flat_map(|(pair, _)| *pair).collect_vec();
-    let touched =
-        near.iter().map(|(pair, _)| *pair).filter(|pair| pair.iter().any(|lane| loose.contains(lane)));
-    touched.flatten().sorted().dedup().collect()
+    let mut playing: BTreeSet<_> =
+        near.iter().filter(|(_, is_loose)| *is_loose).flat_map(|(pair, _)| *pair).collect();
+    while let Some((pair, _)) = near.iter().find(|([a, b], _)| playing.contains(a) != playing.contains(b)) {
+        playing.extend(pair);
+    }
+    playing.into_iter().collect()
 }
 
 #[cfg(test)]
@@ -49,6 +53,7 @@ mod tests {
     fn a_settled_layout_plays_on_beside_an_unsettled_one_that_it_is_near() {
         let (steady, slower) = (rounds(|_| 100.0), rounds(|_| 180.0));
         let noisy = rounds(|round| [210.0, 420.0][round % 2]);
-        assert_eq!(unsettled(&[(0, &steady), (1, &slower), (2, &noisy)]), [0, 1, 2]);
+        let faster = rounds(|_| 60.0);
+        assert_eq!(unsettled(&[(0, &steady), (1, &slower), (2, &noisy), (3, &faster)]), [0, 1, 2, 3]);
     }
 }

@@ -171,3 +171,22 @@ async fn every_fixture_conforms() {
         assert!(conform(&fixture, &path.display().to_string()).await > 0);
     }
 }
+
+#[tokio::test]
+async fn a_text_is_not_in_the_list_of_an_absent_object_wherever_that_is_asked() {
+    let model = "flag = 'bool'\nextra = { type = 'Extra', optional = true }\n[value.Extra]\ntags = 'text[]'";
+    let data = [
+        r#"{"id":1,"flag":false}"#,
+        r#"{"id":2,"flag":false,"extra":{"tags":["a","b"]}}"#,
+        r#"{"id":3,"flag":true,"extra":{"tags":["a"]}}"#,
+        r#"{"id":4,"flag":true,"extra":{"tags":["A","a "]}}"#,
+    ];
+    let [one, two, three, four] = [r#"{"id":1}"#, r#"{"id":2}"#, r#"{"id":3}"#, r#"{"id":4}"#];
+    let queries: [(&str, &[&str]); 4] = [
+        (&ids_where("not has(extra.tags, it in ('a', 'c'))"), &[one, four]),
+        (&ids_where("flag = has(extra.tags, it = 'a')"), &[one, three]),
+        (&ids_where("flag is distinct from has(extra.tags, it = 'a')"), &[two, four]),
+        (&ids_where("has(extra.tags, it = 'a') <> has(extra.tags, it = 'b')"), &[three]),
+    ];
+    expect(model, &data, &queries).await;
+}

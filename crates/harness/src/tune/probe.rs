@@ -98,7 +98,10 @@ pub(super) enum Depth {
 
 /// Unless it finds one thing by a key, what an operation costs may depend greatly on its parameters.
 pub(super) fn is_even(operation: &Operation, cases: &Cases) -> bool {
-    operation.parameters.is_empty() || cases.iter().all(|case| case.size() <= 1)
+    let condenses = operation
+        .as_query()
+        .is_some_and(|query| query.group_by.is_some() || query.limit == Some(1) || query.offset > 0);
+    operation.parameters.is_empty() || (!condenses && cases.iter().all(|case| case.size() <= 1))
 }
 
 #[derive(Clone, Copy)]
@@ -222,9 +225,29 @@ fn indexes_needed(statements: &[Statement]) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use persistbench_model::{Scenario, Sizing};
     use persistbench_record::{Plan, PlanNode};
 
     use super::*;
+    use crate::Survey;
+
+    #[test]
+    fn one_row_is_no_sign_of_a_key_if_it_sums_up_or_heads_many() {
+        let even = |query: &str| {
+            let text = format!(
+                "[aggregates]\nA = 50\n[entity.A]\nx = {{ type = 'int', distinct = 3 }}\n[query.q]\nfrom = 'A'\n{query}"
+            );
+            let scenario = Arc::new(Scenario::parse("test.toml".as_ref(), text).unwrap());
+            let (dataset, operation) =
+                (Dataset::new(scenario.clone(), Sizing::AsWritten).unwrap(), &scenario.operations[0]);
+            is_even(operation, &Survey::take(&dataset, &[(operation, 5)]).unwrap().cases[0])
+        };
+        assert!(even("where = 'id = :id'") && even("select = 'count(*)'"));
+        assert!(!even("where = 'x = :x'\nselect = 'count(*)'"));
+        assert!(!even("where = 'x = :x'\norder_by = 'id'\nlimit = 1"));
+    }
 
     #[test]
     fn a_fallback_that_never_ran_is_still_needed() {

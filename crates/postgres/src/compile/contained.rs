@@ -51,7 +51,7 @@ impl Branch<'_> {
             Spot::Json(json) if values.iter().all(|value| SqlType::from(value.ty) == SqlType::Text) => {
                 let texts = values.iter().map(|value| self.typed(value, self.top).expr).collect_vec();
                 let test = sql::binary(self.json(&json), "?|", sql::array(texts));
-                sql::raw(format!("{} IS TRUE", sql::operand(&test)))
+                sql::binary(test, "IS", sql::raw("TRUE"))
             }
             _ => return None,
         };

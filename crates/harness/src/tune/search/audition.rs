@@ -121,7 +121,9 @@ impl Search<'_> {
             Err(why) => Some(why.clone()),
         };
         let (operation, record) = (self.subjects[audition.subject].operation, &mut self.attempts[attempt]);
-        record.effects = probed.iter().map(|probe| effect(operation, &audition.baseline, probe)).collect();
+        // A glance's time is only a bound.
+        let timed = probed.iter().filter(|_| depth != Depth::Glance);
+        record.effects = timed.map(|probe| effect(operation, &audition.baseline, probe)).collect();
         record.turned_down = objection;
         Ok(probed.ok().filter(|_| record.turned_down.is_none()))
     }
