@@ -20,7 +20,7 @@ pub struct Ranking<'a> {
     /// The best form of each layout that can be recommended, cheapest first.
     pub placings: Vec<Placing<'a>>,
     /// For those who must choose, also in a tie: of the layouts that came out within the noise band of the
-    /// cheapest, the one that stores least. It goes by estimates, since who ties also depends on the noise.
+    /// cheapest, the one that misses the fewest budgets, and then stores least. It goes by estimates, since who ties also depends on the noise.
     pub pick: Option<&'a LayoutKey>,
     /// The nearest to the stated rates first.
     pub flips: Vec<Flip<'a>>,
@@ -76,8 +76,10 @@ pub fn rank<'a>(view: &TrialView<'a>, workload: &Workload<'a>) -> Ranking<'a> {
     let leaders = leaders(&placings).map(|placing| placing.key.layout.as_str()).collect_vec();
     let flips = flips(&eligible, &leaders, noise_band);
     let stored = |key: &LayoutKey| view.layout(key).map_or(f64::INFINITY, stored_bytes);
+    let misses =
+        |key| standings.iter().find(|standing| standing.key == key).map(|own| own.missed_budgets.len());
     let level = placings.iter().filter(|placing| placing.is_level(noise_band)).map(|placing| placing.key);
-    let pick = level.min_by(|a, b| stored(a).total_cmp(&stored(b)));
+    let pick = level.min_by(|a, b| misses(*a).cmp(&misses(*b)).then(stored(a).total_cmp(&stored(b))));
     Ranking { workload: workload.clone(), standings, placings, pick, flips }
 }
 

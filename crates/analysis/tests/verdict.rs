@@ -211,3 +211,12 @@ fn the_layout_to_take_stores_least_of_those_within_the_noise_band() {
     assert_eq!(leaders(&run), ["fast", "level", "behind"]);
     assert_eq!(rankings(&run)[0].pick, Some(&key("level")));
 }
+
+#[test]
+fn where_all_miss_a_budget_the_layout_to_take_misses_the_fewest() {
+    let mut run = run(&[("a", 1.0), ("b", 1.0)], &[("large", &[150.0, 50.0]), ("small", &[102.0, 102.0])]);
+    run.trials[0].layouts[1].tables[0].heap_bytes = 1;
+    run.operations.iter_mut().for_each(|operation| operation.budget_us = Some(80.0));
+    assert_eq!(leaders(&run), ["large", "small"]);
+    assert_eq!(rankings(&run)[0].pick, Some(&key("large")));
+}

@@ -198,7 +198,9 @@ fn side_by_side<'a, 'p>(changes: &'p Changes<'a>) -> Table<(&'p Pair<'a>, [Optio
 fn rules(changes: &Changes) -> String {
     let thresholds = changes.thresholds;
     format!(
-        "A regression is a wrong answer, a lost index, a broken budget, or over {} more buffers or {} more WAL. {}",
+        "A regression is a wrong answer, a lost index, a broken budget, or over {} more buffers or {} more WAL. \
+         A rise does not count where a page split, another choice of the search or, after a change to the scenario, \
+         other draws could explain it. {}",
         percent(thresholds.buffers),
         percent(thresholds.wal),
         match thresholds.time {

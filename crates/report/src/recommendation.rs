@@ -95,11 +95,15 @@ impl Words<'_, '_> {
     fn tie_break(&self, ranking: &Ranking) -> Option<String> {
         let pick = self.markup.name(ranking.pick.filter(|_| ranking.leaders().len() > 1)?);
         let band = self.judged.run.method.noise_band;
+        let misses_budgets = !ranking.standing(ranking.pick?)?.missed_budgets.is_empty();
         let reason = match ranking.placings.iter().filter(|placing| placing.is_level(band)).count() {
-            1 => format!("it came out over {} cheaper than the rest", percent(band)),
+            1 => format!("the others in the tie came out over {} dearer", percent(band)),
+            _ if misses_budgets => {
+                format!("of those within {} of the cheapest, none meets more budgets", percent(band))
+            }
             _ => format!("of those within {} of the cheapest, it stores the least", percent(band)),
         };
-        Some(format!("If you must choose, take {pick}: {reason}."))
+        Some(format!("If you must choose, the best guess is {pick}: {reason}."))
     }
 
     fn has_one_layout(&self) -> bool {
@@ -190,7 +194,7 @@ impl Words<'_, '_> {
         let separators = listed(MEASURES.iter().filter_map(separator));
         (footprints.len() > 1).then(|| match separators.as_str() {
             "" => "Storage, WAL and the names that the SQL depends on do not separate them either.".into(),
-            _ => format!("What still separates them: {separators}."),
+            _ => format!("What still separates them, least against most: {separators}."),
         })
     }
 
@@ -218,7 +222,7 @@ impl Words<'_, '_> {
             ))
         } else if light.len() > 1 {
             Some(format!(
-                "The {} cheapest each need under {} of one connection's time, so between them the workload is too light for time to matter much.",
+                "In their best forms, the {} cheapest layouts each need under {} of one connection's time, so between them the workload is too light for time to matter much.",
                 light.len(),
                 percent(LIGHT_US_PER_S / 1e6)
             ))
@@ -242,7 +246,7 @@ impl Words<'_, '_> {
             format!("Ruled out: {} ({reason}).", self.markup.names(keys))
         };
         let mut sentences = ruled_out.iter().map(|(reason, _)| reason).unique().map(sentence).collect_vec();
-        let first = ranking.placings.first().and_then(|first| ranking.standing(first.key));
+        let first = ranking.pick.and_then(|pick| ranking.standing(pick));
         if let Some(first) = first.filter(|first| !first.missed_budgets.is_empty()) {
             let missed = self.markup.names(first.missed_budgets.iter().map(|operation| &operation.name));
             sentences.push(format!(
@@ -263,7 +267,7 @@ impl Words<'_, '_> {
         conditions.extend(headline.flips.iter().take(MOST_FLIPS).map(|flip| self.markup.flip(flip)));
         if headline.flips.is_empty() && !headline.trailers().is_empty() {
             conditions.push(format!(
-                "No one rate, raised or lowered up to {} times, makes another layout the cheapest.",
+                "No one rate, raised or lowered up to {} times, was shown to put a clearly dearer layout in front.",
                 count(FURTHEST_FLIP)
             ));
         }

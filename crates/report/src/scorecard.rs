@@ -9,9 +9,9 @@ use crate::numbers::{ABSENT, ms, times};
 pub struct Entry {
     /// The median in milliseconds, or why there is none.
     pub value: String,
-    /// Fastest, or not clearly slower than the fastest, of several.
+    /// Within the noise band of the fastest of several.
     pub leads: bool,
-    /// Wherever the estimate is beyond the noise band, clearly or not.
+    /// For the rest. It ends in `?` where the interval leaves that open.
     pub slower_by: Option<String>,
     pub over_budget: bool,
 }
@@ -30,8 +30,9 @@ pub fn entry(judged: &Judged, scored: &Scored, key: &LayoutKey) -> Entry {
         score.against_fastest.filter(|other| other.ratio.estimate > 1.0 + judged.run.method.noise_band);
     Entry {
         value: ms(score.latency.p50_us.estimate),
-        leads: !score.is_clearly_slower() && scored.scores.len() > 1,
-        slower_by: slower.map(|slower| times(slower.ratio.estimate)),
+        leads: slower.is_none() && scored.scores.len() > 1,
+        slower_by: slower
+            .map(|slower| times(slower.ratio.estimate) + if score.is_clearly_slower() { "" } else { "?" }),
         over_budget: score.budget.is_some_and(|check| check.status == BudgetStatus::Missed),
     }
 }

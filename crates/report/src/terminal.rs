@@ -19,7 +19,8 @@ pub fn summary(judged: &Judged) -> String {
     let recommendation = Recommendation::of(judged, Markup::Plain);
     let mut blocks = Vec::new();
     if !judged.operations.is_empty() {
-        let legend = "Median latency in ms. * fastest, or not clearly slower. ! over budget.";
+        let legend =
+            "Median latency in ms. * fastest, or level with it. ? not clearly slower. ! over budget.";
         blocks.push(format!("{}\n{legend}", scorecard(judged)));
     }
     blocks.extend(recommendation.answer.iter().map(|paragraph| wrapped(paragraph, "")));

@@ -28,7 +28,7 @@ pub fn write(page: &mut Page, judged: &Judged) {
         "Every candidate was built and measured on a scratch copy, without waiting for commits. One was kept if the \
          plan used it and the whole workload got cheaper. Gains and write costs here are from that copy, and a write's \
          are those of its median execution. Sizes, and every figure outside this section, are from the full data. \
-         Operations that share an index each show its size.",
+         Operations that share an index each show its size. A candidate that one execution ruled out shows no gain.",
     );
     for tuning in tunings(judged.run) {
         page.heading(3, &format!("Indexes of {}", text(&tuning.layout)));

@@ -70,10 +70,12 @@ fn write_scorecard(page: &mut Page, judged: &Judged) {
         judged.main.trial.map(|trial| format!(" with {}", counted(trial.aggregates as f64, "aggregate")));
     let as_shipped = judged.main.layouts.iter().any(|key| judged.is_as_shipped(key));
     page.block(format!(
-        "Measured on {}{}. **Bold**: fastest, or not clearly slower; ×: times the fastest, on the executions that both ran. \
+        "Measured on {}{}. **Bold**: within {} of the fastest; ×: times the fastest, on the executions that both ran; \
+         ?: not clearly slower. \
          Ranges in brackets are 95% intervals.{}",
         text(&judged.run.environment.versions()),
         size.unwrap_or_default(),
+        crate::numbers::percent(judged.run.method.noise_band),
         if as_shipped {
             format!(" A layout not marked {} is as an ORM ships it.", code("(tuned)"))
         } else {

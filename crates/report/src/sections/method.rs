@@ -133,7 +133,9 @@ fn caches(judged: &Judged) -> Vec<String> {
     let mut facts = Vec::new();
     let cells =
         judged.operations.iter().flat_map(|scored| scored.scores.iter().map(move |score| (scored, score)));
-    let coldest = (cells.filter(|(_, score)| score.measurement.buffers > Some(0.0)))
+    // A page that a write adds counts as a miss, however large the cache.
+    let reads = cells.filter(|(scored, _)| scored.operation.kind == OperationKind::Query);
+    let coldest = (reads.filter(|(_, score)| score.measurement.buffers > Some(0.0)))
         .filter_map(|(scored, score)| Some((scored, score, score.measurement.cache_hit_share?)))
         .min_by(|a, b| a.2.total_cmp(&b.2));
     facts.extend(coldest.map(|(scored, score, share)| {
@@ -141,7 +143,7 @@ fn caches(judged: &Judged) -> Vec<String> {
         let whose = if run.environment.mongodb.is_some() { "PostgreSQL's" } else { "The server's" };
         if share >= WELL_CACHED {
             format!(
-                "{whose} cache of {size} served {} of the buffers in the cell where it did worst.",
+                "{whose} cache of {size} served {} of the buffers for the query where it did worst.",
                 percent(share)
             )
         } else {
@@ -173,7 +175,11 @@ fn not_tested(judged: &Judged) -> Vec<String> {
     let run = judged.run;
     let mut gaps = vec![
         "Concurrency: one client ran one operation at a time, so nothing waited for a lock.".to_string(),
+        "Cold reads: the data had just been loaded, and no cache was emptied.".to_string(),
     ];
+    if run.method.rtt_us.is_none() {
+        gaps.push("A slower network than this client's. `--rtt` adds one by computation.".into());
+    }
     let skipped = run.operations.iter().filter(|operation| !judged.main.ran(operation));
     let skipped = Markup::Markdown.names(skipped.map(|operation| &operation.name));
     if !skipped.is_empty() {
