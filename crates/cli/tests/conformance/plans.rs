@@ -192,6 +192,20 @@ async fn the_index_and_the_query_spell_an_expression_alike() {
 }
 
 #[tokio::test]
+async fn a_page_by_a_pattern_is_also_tried_with_no_walk_of_the_order() {
+    let query = "[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'email like :pattern and state = :state'\norder_by = 'placed_at desc'\nlimit = 20";
+    let results =
+        run(&format!("{ORDERS}{query}"), &[Layout::document().tuned(), Layout::plain().tuned()]).await;
+    for tuning in &results.0.trials[0].tuning {
+        let by_pattern =
+            tuning.attempts.iter().find(|attempt| attempt.idea.ends_with("with the pattern searched first"));
+        let effect = by_pattern.and_then(|attempt| attempt.effects.first());
+        assert!(effect.is_some(), "it was not tried, or its answer was wrong:\n{}", results.attempts());
+        assert_ne!(by_pattern.unwrap().turned_down.as_deref(), Some("the plan did not use it"));
+    }
+}
+
+#[tokio::test]
 async fn a_flag_stays_in_the_text_so_that_a_generic_plan_keeps_the_partial_index() {
     let results = run_both_forms(&format!(
         "{ORDERS}[query.q]\nfrom = 'Order'\nselect = 'id'\nwhere = 'not archived and email = :email'"

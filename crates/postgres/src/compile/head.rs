@@ -1,7 +1,7 @@
-//! A first page in two steps, for a nested value that is sometimes common and sometimes rare.
+//! A first page by a value that GIN finds.
 //!
-//! A common one is found soonest by walking the order, and a rare one by GIN. One plan cannot do both, so
-//! the statement walks the head of the order and turns to GIN only if that did not fill the page.
+//! A common one is found soonest by walking the order, and a rare one by GIN. A generic plan cannot tell
+//! which it will be given, so the statement decides.
 
 use itertools::Itertools;
 use persistbench_model::{self as model, Anchor, ExprKind, Model, Query};
@@ -15,6 +15,14 @@ use crate::sql::{self, quoted};
 const PAGES_WALKED: u64 = 40;
 const LONGEST_PAGE: u64 = 200;
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Paging {
+    /// Finds every match of its patterns, and only then tests other parameters and sorts.
+    PatternFirst,
+    /// Walks the head of the order, and turns to GIN only if the page is not full.
+    HeadFirst,
+}
+
 /// The rows up to the end of the page, where the query has this form.
 pub(crate) fn first_page(model: &Model, query: &Query) -> Option<u64> {
     let is_of_aggregates =
@@ -26,7 +34,22 @@ pub(crate) fn first_page(model: &Model, query: &Query) -> Option<u64> {
 
 impl<'a> Compiler<'a> {
     /// An array of the ids of the first `rows` matches.
-    pub(super) fn page_ids(&'a self, query: &Query, rows: u64) -> Expr {
+    pub(super) fn page_ids(&'a self, query: &Query, rows: u64, paging: Paging) -> Expr {
+        let is_for_gin = |part: &model::Expr| {
+            paging == Paging::HeadFirst
+                || !part.has_parameters()
+                || part.contains(&|kind| matches!(kind, ExprKind::Like(..)))
+        };
+        let (first, later) =
+            query.filter.iter().flat_map(model::Expr::conjuncts).cloned().partition(is_for_gin);
+        let found = self.whole_rows(query, model::Expr::all(first).as_ref(), None);
+        let sorted = sql::array_of(self.first_ids(query, model::Expr::all(later).as_ref(), found, rows));
+        let walked = (paging == Paging::HeadFirst).then(|| sql::subquery(self.head_ids(query, rows)));
+        sql::first_of(walked.into_iter().chain([sorted]).collect())
+    }
+
+    /// No row unless they fill the page.
+    fn head_ids(&'a self, query: &Query, rows: u64) -> SelectStatement {
         let conjuncts = query.filter.iter().flat_map(model::Expr::conjuncts);
         let flat = conjuncts.filter(|part| !part.contains(&|kind| matches!(kind, ExprKind::Has(..))));
         let head = self.whole_rows(
@@ -34,13 +57,11 @@ impl<'a> Compiler<'a> {
             model::Expr::all(flat.cloned().collect()).as_ref(),
             Some(PAGES_WALKED * rows),
         );
-        let walked = sea_query::Query::select()
+        sea_query::Query::select()
             .expr(sql::raw("array_agg(id)"))
             .from_subquery(self.first_ids(query, query.filter.as_ref(), head, rows), self.alias("head"))
             .and_having(sql::raw("count(*)").eq(sql::integer(rows as i64)))
-            .take();
-        let all = self.whole_rows(query, query.filter.as_ref(), None);
-        sql::first_of(vec![sql::subquery(walked), sql::array_of(self.first_ids(query, None, all, rows))])
+            .take()
     }
 
     fn sort_keys(branch: &mut Branch, query: &Query) -> Vec<Expr> {

@@ -26,7 +26,7 @@ use sea_query::Expr;
 pub(crate) use self::branch::{Branch, JsonSpot, Nesting, NodeId, RowId, Spot};
 pub(crate) use self::branches::{Needs, can_split};
 pub(crate) use self::expression::{Term, in_subjects_type};
-pub(crate) use self::head::first_page;
+pub(crate) use self::head::{Paging, first_page};
 pub(crate) use self::prefilter::{Check, Prefilter, Summary, Test};
 pub(crate) use self::query::{Holding, Reading};
 pub(crate) use self::union::{Cells, Union, cell_name};
@@ -56,8 +56,8 @@ pub struct Spelling {
     pub(crate) stored: bool,
     /// Also tests array and jsonb columns for containment, where GIN on them can help.
     pub(crate) contained: bool,
-    /// Looks for the page at the head of the order before it uses the prefilters.
-    pub(crate) head_first: bool,
+    /// How it finds a first page, if that is not left to the planner.
+    pub(crate) paging: Option<Paging>,
     pub(crate) prefilters: Vec<Prefilter>,
     pub(crate) promoted: Vec<Promoted>,
     /// Reads no column but the document, as inside a function of it.

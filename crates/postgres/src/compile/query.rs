@@ -90,8 +90,8 @@ impl<'a> Compiler<'a> {
         let mut needs = Needs::default();
         query.columns.iter().for_each(|column| needs.returned(&column.expr));
         query.order.iter().for_each(|key| needs.expr(&key.expr));
-        let rows = first_page(self.model, query).filter(|_| self.spelling.head_first);
-        let ids = rows.map(|rows| self.page_ids(query, rows));
+        let page = first_page(self.model, query).zip(self.spelling.paging);
+        let ids = page.map(|(rows, paging)| self.page_ids(query, rows, paging));
         needs.no_prefilters = ids.is_some();
         let branches =
             self.branches_of(query, query.filter.as_ref().filter(|_| ids.is_none()), needs, |branch| {

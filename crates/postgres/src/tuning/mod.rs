@@ -22,7 +22,7 @@ pub(crate) use self::atoms::predicates;
 pub(crate) use self::storage::storage_ideas;
 pub(crate) use self::structure::{Kind, Structure};
 pub(crate) use self::uniqueness::{Enforcement, Enforcer};
-use crate::compile::{FetchShape, Spelling, first_page};
+use crate::compile::{FetchShape, Paging, Spelling, first_page};
 use crate::layout::Remedy;
 use crate::mapping::Mapping;
 
@@ -80,14 +80,16 @@ impl Adviser<'_> {
                 all.into_iter().flatten().map(beside_btrees).collect()
             }
         };
-        let with_gin = nested
-            .iter()
-            .find(|idea| is_a_page && idea.structures.iter().any(|(structure, _)| structure.is_gin()));
-        let in_two_steps = with_gin.map(|idea| Idea {
-            description: format!("{}, after a look at the head of the order", idea.description),
-            spelling: Spelling { head_first: true, ..idea.spelling.clone() },
-            ..idea.clone()
-        });
+        let with_gin = |among: &[Idea]| {
+            let has_gin = |idea: &Idea| idea.structures.iter().any(|(structure, _)| structure.is_gin());
+            among.iter().position(has_gin).filter(|_| is_a_page)
+        };
+        // Before the plainer spelling, whose generic plan may use the index on the sample and not at full size.
+        if let Some(nth) = with_gin(&ideas) {
+            ideas.insert(nth, ideas[nth].paged(Paging::PatternFirst, "with the pattern searched first"));
+        }
+        let in_two_steps = with_gin(&nested)
+            .map(|nth| nested[nth].paged(Paging::HeadFirst, "after a look at the head of the order"));
         ideas.extend(nested.into_iter().chain(in_two_steps));
         let same = |a: &Idea, b: &Idea| a.spelling == b.spelling && a.names() == b.names();
         (0..ideas.len())
@@ -107,6 +109,14 @@ impl Adviser<'_> {
 impl Idea {
     fn names(&self) -> Vec<&str> {
         self.structures.iter().map(|(structure, _)| structure.name.as_str()).collect()
+    }
+
+    fn paged(&self, paging: Paging, how: &str) -> Idea {
+        Idea {
+            description: format!("{}, {how}", self.description),
+            spelling: Spelling { paging: Some(paging), ..self.spelling.clone() },
+            ..self.clone()
+        }
     }
 
     fn add(&mut self, structure: Structure, serves: impl IntoIterator<Item = usize>) {

@@ -8,7 +8,7 @@ use persistbench_record::{Effect, Footing};
 use persistbench_store::{Candidate, Part, Result};
 
 use super::{Change, Search, effect, index_names};
-use crate::tune::margins::{CLEARLY_CHEAPER, improves};
+use crate::tune::margins::{CLEARLY_CHEAPER, improves, is_far_faster};
 use crate::tune::probe::{Depth, Probe, is_even};
 
 const LOOKUP_US: f64 = 300.0;
@@ -30,6 +30,7 @@ struct Leader {
 /// One subject's turn.
 struct Audition {
     subject: usize,
+    is_even: bool,
     baseline: Probe,
     leader: Option<Leader>,
 }
@@ -51,13 +52,14 @@ impl Search<'_> {
         else {
             return Ok(());
         };
-        let (mut audition, mut waiting) = (Audition { subject, baseline, leader: None }, Vec::new());
+        let (mut audition, mut waiting) =
+            (Audition { subject, is_even: is_even(operation, cases), baseline, leader: None }, Vec::new());
         for (nth, candidate) in candidates.iter().enumerate() {
             if !self.build(Some(operation), candidate).await? {
                 continue;
             }
             let attempt = self.attempts.len() - 1;
-            if is_even(operation, cases) {
+            if audition.is_even {
                 let Some(glance) = self.try_out(&audition, attempt, candidate, Depth::Glance).await? else {
                     continue;
                 };
@@ -188,8 +190,10 @@ impl Search<'_> {
         let is_far_lighter = burden < 0.5 * leader.burden && leader.burden - burden > 0.5 * theirs;
         let rate = self.subjects[audition.subject].operation.per_second;
         let ours = ours.min(theirs - rate * leader.probe.surely_saved_us(probe).max(0.0)).max(0.5 * ours);
-        let wins = (improves(&leader.probe, probe) || is_far_lighter)
-            && ours + burden < CLEARLY_CHEAPER * (theirs + leader.burden);
+        let is_faster =
+            improves(&leader.probe, probe) || (!audition.is_even && is_far_faster(&leader.probe, probe));
+        let wins =
+            (is_faster || is_far_lighter) && ours + burden < CLEARLY_CHEAPER * (theirs + leader.burden);
         (!wins)
             .then(|| format!("it was not clearly better than another candidate: {}", leader.candidate.idea))
     }
