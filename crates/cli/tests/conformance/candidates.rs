@@ -81,10 +81,10 @@ pub async fn conform_candidates(
             .unique_by(|part| &part.name)
             .take(most_parts)
             .collect_vec();
-        scratch
-            .arrange(&parts)
-            .await
-            .unwrap_or_else(|why| panic!("{}: {why}\n{context}", scratch.store().key()));
+        if let Err(why) = scratch.arrange(&parts).await {
+            let ddl = parts.iter().flat_map(|part| &part.ddl).join(";\n");
+            panic!("{}: {why}\n{ddl}\n{context}", scratch.store().key());
+        }
         offered.push(candidates);
     }
     for (index, operation) in

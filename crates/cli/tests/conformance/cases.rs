@@ -190,3 +190,22 @@ async fn a_text_is_not_in_the_list_of_an_absent_object_wherever_that_is_asked() 
     ];
     expect(model, &data, &queries).await;
 }
+
+#[tokio::test]
+async fn an_item_of_an_array_is_no_column_to_index() {
+    let model =
+        "n = 'int'\nsizes = 'int[]'\n[layout.arrays]\nbase = 'plain'\nstore = { 'Item.sizes' = 'array' }";
+    let data = [r#"{"id":1,"n":1,"sizes":[1,2]}"#, r#"{"id":2,"n":3,"sizes":[1,2]}"#];
+    expect(model, &data, &[(&ids_where("has(sizes, it > parent.n)"), &[r#"{"id":1}"#])]).await;
+}
+
+#[tokio::test]
+async fn a_test_that_narrows_the_search_for_a_child_is_not_put_to_its_aggregate() {
+    let model = "n = 'int'\nparts = 'Part[]'\n[entity.Part]\nid = 'int'\nsize = 'int'\n\
+                 [write.grow]\nupdate = 'Part'\nwhere = 'parent.n = 1 or size = 5'\nset = { size = '9' }\nvia = 'aggregate'";
+    let data = [
+        r#"{"id":1,"n":1,"parts":[{"id":1,"size":2}]}"#,
+        r#"{"id":2,"n":2,"parts":[{"id":2,"size":5},{"id":3,"size":6}]}"#,
+    ];
+    expect(model, &data, &[(&ids_where("n = 2"), &[r#"{"id":2}"#])]).await;
+}

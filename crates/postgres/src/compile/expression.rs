@@ -7,6 +7,7 @@ use sea_query::{BinOper, Expr, ExprTrait, Query};
 
 use super::Input;
 use super::branch::{Branch, NodeId, Spot};
+use super::trace::Touch;
 use crate::mapping::Slot;
 use crate::sql::{self, SqlType};
 use crate::wire::Wire;
@@ -248,7 +249,10 @@ impl Branch<'_> {
     pub fn scalar(&mut self, node: NodeId, ty: Type) -> Term {
         match self.spot(node) {
             Spot::Copy { row, column } => Term::new(self.copy(row, &column), ty),
-            Spot::Element { value, .. } => Term::new(value, ty),
+            Spot::Element { value, .. } => {
+                self.touched.push(Touch::Beyond);
+                Term::new(value, ty)
+            }
             Spot::Stored { row, slot: &(Slot::Column(column) | Slot::Json(column)) } => {
                 Term::new(self.column(row, column), ty)
             }

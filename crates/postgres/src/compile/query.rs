@@ -168,7 +168,9 @@ impl<'a> Compiler<'a> {
                 fetched.add(branch, &model::Expr::instance(ty));
                 fetched
             };
-            for (branch, fetched) in self.branches(ty, filter, Needs::default(), load) {
+            // Prefilters speak of the instances, and belong to the scan that finds those.
+            let needs = Needs { no_prefilters: filter.is_none(), ..Needs::default() };
+            for (branch, fetched) in self.branches(ty, filter, needs, load) {
                 members.push(Member { select: branch.select(), fetched, sort_keys: vec![], id: None });
             }
         }
