@@ -72,8 +72,6 @@ CREATE INDEX document_side_table__offer_id_e87fdd
 CREATE INDEX document_side_table__reservation_deadline_459829_id_5d0f13
   ON document_side_table__reservation_deadline_459829 (id, owner);
 
-CREATE INDEX document_side_table__offer_fulfilled_0c254b ON document_side_table__offer (id) WHERE (data -> 'accept_deadline' ->> 'fulfilled') IS NULL;
-
 CREATE INDEX document_side_table__reservation_deadline_459829_fulfil_1c8def
   ON document_side_table__reservation_deadline_459829 (owner) WHERE fulfilled IS NULL;
 

@@ -44,8 +44,6 @@ CREATE INDEX document_tuned__reservation_customer_id_da8507
 CREATE INDEX document_tuned__offer_id_6c68c2
   ON document_tuned__offer (((data -> 'accept_deadline' ->> 'id') COLLATE "C"));
 
-CREATE INDEX document_tuned__offer_fulfilled_e79b84 ON document_tuned__offer (id) WHERE (data -> 'accept_deadline' ->> 'fulfilled') IS NULL;
-
 CREATE INDEX document_tuned__reservation_fulfilled_532a6d ON document_tuned__reservation (id) WHERE data @? '$ ? (exists(@."passenger_names_deadline" ? (@."fulfilled" == null)) || exists(@."airline_deadline" ? (@."fulfilled" == null)) || exists(@."payments"[*]."deadline" ? (@."fulfilled" == null)))';
 
 CREATE INDEX document_tuned__offer_due_at_id_fulfilled_a6818b

@@ -185,6 +185,18 @@ ALTER TABLE private_fields_tuned__reservati_ayments_deadline_notifications ADD F
   payments_position) REFERENCES private_fields_tuned__reservation_payments (reservation_id,
   "position") ON DELETE CASCADE;
 
+CREATE INDEX private_fields_tuned__offer_id_be023f
+  ON private_fields_tuned__offer ("_acceptDeadline_id");
+
+CREATE INDEX private_fields_tuned__reservation_id_673b90
+  ON private_fields_tuned__reservation ("_passengerNamesDeadline_id");
+
+CREATE INDEX private_fields_tuned__reservation_id_b357fc
+  ON private_fields_tuned__reservation ("_airlineDeadline_id") WHERE "_airlineDeadline_id" IS NOT NULL;
+
+CREATE INDEX private_fields_tuned__reservation_payments_id_a0371f
+  ON private_fields_tuned__reservation_payments (_deadline_id);
+
 CREATE INDEX private_fields_tuned__offer_due_at_id_fulfilled_7b0460
   ON private_fields_tuned__offer ("_acceptDeadline_dueAt", "_acceptDeadline_id") WHERE "_acceptDeadline_fulfilled" IS NULL;
 
@@ -207,15 +219,3 @@ CREATE INDEX private_fields_tuned__reservati_airline_deadline_notifi_39321f
 
 CREATE INDEX private_fields_tuned__reservation_customer_id_0e04b8
   ON private_fields_tuned__reservation ("_customerId");
-
-CREATE INDEX private_fields_tuned__offer_id_be023f
-  ON private_fields_tuned__offer ("_acceptDeadline_id");
-
-CREATE INDEX private_fields_tuned__reservation_id_673b90
-  ON private_fields_tuned__reservation ("_passengerNamesDeadline_id");
-
-CREATE INDEX private_fields_tuned__reservation_id_b357fc
-  ON private_fields_tuned__reservation ("_airlineDeadline_id") WHERE "_airlineDeadline_id" IS NOT NULL;
-
-CREATE INDEX private_fields_tuned__reservation_payments_id_a0371f
-  ON private_fields_tuned__reservation_payments (_deadline_id);

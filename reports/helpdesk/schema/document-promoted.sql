@@ -48,9 +48,6 @@ CREATE INDEX document_promoted__ticket_subject_b956af ON document_promoted__tick
 
 ALTER TABLE document_promoted__ticket ADD COLUMN custom_plan_409b35 text COLLATE "C" GENERATED ALWAYS AS ((data -> 'custom' ->> 'plan') COLLATE "C") STORED;
 
-CREATE INDEX document_promoted__ticket_tenant_plan_0146a1
-  ON document_promoted__ticket (tenant_ead2e8, custom_plan_409b35);
-
 CREATE FUNCTION "document_promoted__ticket_all_tags_value_0dc226"(jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 1000 AS $$
 BEGIN
@@ -65,3 +62,6 @@ CREATE INDEX document_promoted__ticket_all_tags_value_005bf5 ON document_promote
 
 CREATE INDEX document_promoted__ticket_tenant_created_at_id_status_1e021e
   ON document_promoted__ticket (tenant_ead2e8, created_at_764f66 DESC, id) WHERE status_15e745 = 'open';
+
+CREATE INDEX document_promoted__ticket_tenant_plan_0146a1
+  ON document_promoted__ticket (tenant_ead2e8, custom_plan_409b35);

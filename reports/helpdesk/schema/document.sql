@@ -32,20 +32,12 @@ ALTER TABLE document_tuned__ticket ALTER COLUMN data SET COMPRESSION lz4;
 
 CREATE INDEX document_tuned__ticket_subject_271081 ON document_tuned__ticket USING gin ((lower(((data ->> 'subject') COLLATE "C") COLLATE "und-x-icu") COLLATE "C") public.gin_trgm_ops) WITH (fastupdate = off);
 
-CREATE INDEX document_tuned__ticket_tenant_plan_dfdec8
-  ON document_tuned__ticket (((data ->> 'tenant') COLLATE "C"),
-    ((data -> 'custom' ->> 'plan') COLLATE "C"));
-
-CREATE FUNCTION "document_tuned__ticket_all_tags_value_1985ec"(jsonb) RETURNS text[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 1000 AS $$
-BEGIN
-RETURN (SELECT array_agg((tags.item #>> '{}') COLLATE "C")
-FROM (SELECT $1 || '{}' AS data OFFSET 0) AS ticket
-JOIN LATERAL (SELECT jsonb_array_elements(ticket.data -> 'tags') AS item) AS tags ON TRUE);
-END $$;
-
-CREATE INDEX document_tuned__ticket_all_tags_value_4fc2e9 ON document_tuned__ticket USING gin ((document_tuned__ticket_all_tags_value_1985ec(data))) WITH (fastupdate = off);
+CREATE INDEX document_tuned__ticket_tags_037d4e ON document_tuned__ticket USING gin ((data -> 'tags') jsonb_path_ops) WITH (fastupdate = off);
 
 CREATE INDEX document_tuned__ticket_tenant_created_at_id_status_acd245
   ON document_tuned__ticket (((data ->> 'tenant') COLLATE "C"),
     ((data ->> 'created_at') COLLATE "C") DESC, id) WHERE ((data ->> 'status') COLLATE "C") = 'open';
+
+CREATE INDEX document_tuned__ticket_tenant_plan_dfdec8
+  ON document_tuned__ticket (((data ->> 'tenant') COLLATE "C"),
+    ((data -> 'custom' ->> 'plan') COLLATE "C"));

@@ -71,13 +71,14 @@ ALTER TABLE plain_tuned__ticket_custom ADD FOREIGN KEY (ticket_id) REFERENCES pl
 ALTER TABLE plain_tuned__comment ADD FOREIGN KEY (ticket_id) REFERENCES plain_tuned__ticket (id)
   ON DELETE CASCADE;
 
-CREATE INDEX plain_tuned__ticket_tags_value_d65149 ON plain_tuned__ticket_tags (value, ticket_id);
-
-CREATE INDEX plain_tuned__ticket_tenant_created_at_id_3cbd2d
-  ON plain_tuned__ticket (tenant, created_at DESC, id) INCLUDE (subject, status);
-
 CREATE INDEX plain_tuned__ticket_custom_plan_a224a1
   ON plain_tuned__ticket_custom (value, ticket_id, key);
+
+CREATE INDEX plain_tuned__ticket_tags_value_d65149 ON plain_tuned__ticket_tags (value, ticket_id);
+
+CREATE INDEX plain_tuned__ticket_tenant_subject_701206
+  ON plain_tuned__ticket (tenant, (lower(subject COLLATE "und-x-icu") COLLATE "C")) INCLUDE (subject,
+    id, status, created_at);
 
 CREATE INDEX plain_tuned__ticket_tenant_created_at_id_status_fa9661
   ON plain_tuned__ticket (tenant, created_at DESC, id) WHERE status = 'open';

@@ -70,14 +70,15 @@ ALTER TABLE private_fields_tuned__ticket_custom ADD FOREIGN KEY (ticket_id) REFE
 ALTER TABLE private_fields_tuned__ticket_comments ADD FOREIGN KEY (ticket_id) REFERENCES private_fields_tuned__ticket (id)
   ON DELETE CASCADE;
 
+CREATE INDEX private_fields_tuned__ticket_custom_plan_b61c1d
+  ON private_fields_tuned__ticket_custom (value, ticket_id, key);
+
 CREATE INDEX private_fields_tuned__ticket_tags_value_7946bc
   ON private_fields_tuned__ticket_tags (value, ticket_id);
 
-CREATE INDEX private_fields_tuned__ticket_tenant_created_at_id_d8558e
-  ON private_fields_tuned__ticket (_tenant, "_createdAt" DESC, id) INCLUDE (_subject, _status);
-
-CREATE INDEX private_fields_tuned__ticket_custom_plan_b61c1d
-  ON private_fields_tuned__ticket_custom (value, ticket_id, key);
+CREATE INDEX private_fields_tuned__ticket_tenant_subject_69f848
+  ON private_fields_tuned__ticket (_tenant, (lower(_subject COLLATE "und-x-icu") COLLATE "C")) INCLUDE (_subject,
+    id, _status, "_createdAt");
 
 CREATE INDEX private_fields_tuned__ticket_tenant_created_at_id_statu_5b1169
   ON private_fields_tuned__ticket (_tenant, "_createdAt" DESC, id) WHERE _status = 'open';

@@ -57,5 +57,6 @@ CREATE INDEX proposal_tuned__ticket_tenant_plan_7a46fa
 CREATE INDEX proposal_tuned__ticket_tenant_created_at_id_status_7b4189
   ON proposal_tuned__ticket (tenant, created_at DESC, id) WHERE status = 'open';
 
-CREATE INDEX proposal_tuned__ticket_tenant_created_at_id_5dd94d
-  ON proposal_tuned__ticket (tenant, created_at DESC, id) INCLUDE (subject, status);
+CREATE INDEX proposal_tuned__ticket_tenant_subject_e6a1d1
+  ON proposal_tuned__ticket (tenant, (lower(subject COLLATE "und-x-icu") COLLATE "C")) INCLUDE (subject,
+    id, status, created_at);

@@ -1,4 +1,4 @@
--- suggested (tuned): The private-fields layout, with Ticket.tags as array.
+-- suggested (tuned): The private-fields layout, with Ticket.tags as array, Ticket.custom as jsonb.
 
 CREATE TABLE suggested_tuned__tenant (
   id uuid NOT NULL,
@@ -22,13 +22,8 @@ CREATE TABLE suggested_tuned__ticket (
   _status text COLLATE "C" NOT NULL,
   _subject text COLLATE "C" NOT NULL,
   _tags text[] COLLATE "C" NOT NULL,
+  _custom jsonb NOT NULL,
   version integer NOT NULL
-);
-
-CREATE TABLE suggested_tuned__ticket_custom (
-  ticket_id uuid NOT NULL,
-  key text COLLATE "C" NOT NULL,
-  value text COLLATE "C" NOT NULL
 );
 
 CREATE TABLE suggested_tuned__ticket_comments (
@@ -47,25 +42,20 @@ ALTER TABLE suggested_tuned__contact ADD CONSTRAINT suggested_tuned__contact_pke
 
 ALTER TABLE suggested_tuned__ticket ADD CONSTRAINT suggested_tuned__ticket_pkey PRIMARY KEY (id);
 
-ALTER TABLE suggested_tuned__ticket_custom ADD CONSTRAINT suggested_tuned__ticket_custom_pkey PRIMARY KEY (ticket_id,
-  key);
-
 ALTER TABLE suggested_tuned__ticket_comments ADD CONSTRAINT suggested_tuned__ticket_comments_pkey PRIMARY KEY (ticket_id,
   "position");
-
-ALTER TABLE suggested_tuned__ticket_custom ADD FOREIGN KEY (ticket_id) REFERENCES suggested_tuned__ticket (id)
-  ON DELETE CASCADE;
 
 ALTER TABLE suggested_tuned__ticket_comments ADD FOREIGN KEY (ticket_id) REFERENCES suggested_tuned__ticket (id)
   ON DELETE CASCADE;
 
 CREATE INDEX suggested_tuned__ticket_tags_cf9026 ON suggested_tuned__ticket USING gin (_tags) WITH (fastupdate = off);
 
-CREATE INDEX suggested_tuned__ticket_tenant_created_at_id_d0fab2
-  ON suggested_tuned__ticket (_tenant, "_createdAt" DESC, id) INCLUDE (_subject, _status);
-
-CREATE INDEX suggested_tuned__ticket_custom_plan_e1205d
-  ON suggested_tuned__ticket_custom (value, ticket_id, key);
+CREATE INDEX suggested_tuned__ticket_tenant_plan_f7bd42
+  ON suggested_tuned__ticket (_tenant, ((_custom ->> 'plan') COLLATE "C"));
 
 CREATE INDEX suggested_tuned__ticket_tenant_created_at_id_status_54afd1
   ON suggested_tuned__ticket (_tenant, "_createdAt" DESC, id) WHERE _status = 'open';
+
+CREATE INDEX suggested_tuned__ticket_tenant_subject_c404c3
+  ON suggested_tuned__ticket (_tenant, (lower(_subject COLLATE "und-x-icu") COLLATE "C")) INCLUDE (_subject,
+    id, _status, "_createdAt");

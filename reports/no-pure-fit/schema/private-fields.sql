@@ -97,5 +97,5 @@ ALTER TABLE private_fields_tuned__page_design_sections_blocks_hidden_on ADD FORE
 ALTER TABLE private_fields_tuned__page_feedback ADD FOREIGN KEY (page_id) REFERENCES private_fields_tuned__page (id)
   ON DELETE CASCADE;
 
-CREATE INDEX private_fields_tuned__page_feedback_author_502a1f
-  ON private_fields_tuned__page_feedback (_author) INCLUDE ("_writtenAt", _stars);
+CREATE INDEX private_fields_tuned__page_feedback_author_7b53f7
+  ON private_fields_tuned__page_feedback (_author);

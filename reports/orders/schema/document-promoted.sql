@@ -44,19 +44,6 @@ ALTER TABLE document_promoted__order ADD COLUMN all_parcels_barcode_bf4ba6 text[
 
 CREATE INDEX document_promoted__order_all_parcels_barcode_d7899b ON document_promoted__order USING gin (all_parcels_barcode_bf4ba6) WITH (fastupdate = off);
 
-ALTER TABLE document_promoted__order ADD COLUMN vehicle_id_2f62ac uuid GENERATED ALWAYS AS (((data ->> 'vehicle_id') COLLATE "C")::uuid) STORED;
-
-CREATE FUNCTION "document_promoted__order_date_1d51ea"(text) RETURNS date
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 10 AS $$
-BEGIN
-RETURN ($1::date);
-END $$;
-
-ALTER TABLE document_promoted__order ADD COLUMN delivery_date_efdfb8 date GENERATED ALWAYS AS (document_promoted__order_date_1d51ea((data ->> 'delivery_date') COLLATE "C")) STORED;
-
-CREATE INDEX document_promoted__order_vehicle_id_delivery_date_dba685
-  ON document_promoted__order (vehicle_id_2f62ac, delivery_date_efdfb8);
-
 ALTER TABLE document_promoted__order ADD COLUMN customer_id_a1d746 uuid GENERATED ALWAYS AS (((data ->> 'customer_id') COLLATE "C")::uuid) STORED;
 
 CREATE FUNCTION "document_promoted__order_timestamptz_028b17"(text) RETURNS timestamptz
@@ -74,6 +61,19 @@ ALTER TABLE document_promoted__delivery ADD COLUMN order_id_0c3d79 uuid GENERATE
 
 CREATE INDEX document_promoted__delivery_order_id_353f3b
   ON document_promoted__delivery (order_id_0c3d79);
+
+ALTER TABLE document_promoted__order ADD COLUMN vehicle_id_2f62ac uuid GENERATED ALWAYS AS (((data ->> 'vehicle_id') COLLATE "C")::uuid) STORED;
+
+CREATE FUNCTION "document_promoted__order_date_1d51ea"(text) RETURNS date
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 10 AS $$
+BEGIN
+RETURN ($1::date);
+END $$;
+
+ALTER TABLE document_promoted__order ADD COLUMN delivery_date_efdfb8 date GENERATED ALWAYS AS (document_promoted__order_date_1d51ea((data ->> 'delivery_date') COLLATE "C")) STORED;
+
+CREATE INDEX document_promoted__order_vehicle_id_delivery_date_dba685
+  ON document_promoted__order (vehicle_id_2f62ac, delivery_date_efdfb8);
 
 ALTER TABLE document_promoted__user ADD COLUMN email_438ac4 text COLLATE "C" GENERATED ALWAYS AS ((data ->> 'email') COLLATE "C") STORED;
 

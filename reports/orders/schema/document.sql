@@ -42,16 +42,16 @@ END $$;
 
 CREATE INDEX document_tuned__order_all_parcels_barcode_a54798 ON document_tuned__order USING gin ((document_tuned__order_all_parcels_barcode_c8ff40(data))) WITH (fastupdate = off);
 
-CREATE INDEX document_tuned__order_vehicle_id_delivery_date_4980a7
-  ON document_tuned__order (((data ->> 'vehicle_id') COLLATE "C"),
-    ((data ->> 'delivery_date') COLLATE "C"));
-
 CREATE INDEX document_tuned__order_customer_id_placed_at_id_29ef12
   ON document_tuned__order (((data ->> 'customer_id') COLLATE "C"),
     ((data ->> 'placed_at') COLLATE "C") DESC, id);
 
 CREATE INDEX document_tuned__delivery_order_id_9f747a
   ON document_tuned__delivery (((data ->> 'order_id') COLLATE "C"));
+
+CREATE INDEX document_tuned__order_vehicle_id_delivery_date_4980a7
+  ON document_tuned__order (((data ->> 'vehicle_id') COLLATE "C"),
+    ((data ->> 'delivery_date') COLLATE "C"));
 
 CREATE INDEX document_tuned__user_email_7b1f4d
   ON document_tuned__user ((lower(((data ->> 'email') COLLATE "C") COLLATE "und-x-icu") COLLATE "C"));
