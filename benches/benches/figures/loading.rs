@@ -38,7 +38,7 @@ pub fn against_hand_written(setup: &Setup) -> Result<()> {
 pub fn ten_times(setup: &Setup) -> Result<()> {
     let rows = setup.dataset()?.total();
     let stage = Stage::start(&dataset(Sizing::Total(10 * rows))?, 3)?;
-    // The first load of a size also has the server create the log's files, which later ones reuse.
+    // The first load of a size also has the server fill its cache and create files that later ones reuse.
     let twice = |rows| Ok::<_, Box<dyn Error>>([load(setup, &stage, rows)?, load(setup, &stage, rows)?]);
     let (small, large) = (twice(rows)?, twice(10 * rows)?);
     for (nth, small, large) in izip!(["first", "second"], &small, &large) {
