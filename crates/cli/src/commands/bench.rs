@@ -16,9 +16,11 @@ use super::repeat::Repeat;
 use super::suggest::Search;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
+use crate::layouts::Forms;
 use crate::output::{self, Folder, RUN_FILE};
 use crate::progress::note;
 use crate::session::{self, Request, Servers};
+use crate::values::find;
 use crate::{args, builtin, environment, mongodb};
 
 const QUICK_AGGREGATES: u64 = 10_000;
@@ -28,7 +30,7 @@ const QUICK_BYTES: f64 = 10e6;
 pub fn run(args: args::Bench) -> Result {
     let started = Instant::now();
     let scenario = builtin::open(&args.scenario)?;
-    let forms = if args.untuned { crate::layouts::Forms::Untuned } else { crate::layouts::Forms::Both };
+    let forms = if args.untuned { Forms::Untuned } else { Forms::Both };
     let mut mappings = crate::layouts::mappings(&scenario, &args.layouts.names, forms)?;
     let mongodb = args.mongodb.source(&args.layouts.names)?;
     let operations = operations(&scenario, &args)?;
@@ -122,7 +124,7 @@ fn is_chosen(operation: &Operation, args: &args::Bench) -> bool {
 
 fn operations(scenario: &Scenario, args: &args::Bench) -> Result<Vec<Operation>> {
     for name in &args.only {
-        crate::values::find("operation", name, &scenario.operations, |operation| &operation.name)?;
+        find("operation", name, &scenario.operations, |operation| &operation.name)?;
     }
     if scenario.operations.is_empty() {
         return Err(Failure::BadInput(format!(

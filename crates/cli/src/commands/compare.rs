@@ -9,6 +9,7 @@ use persistbench_report::changes::{render, verdict};
 
 use super::report::saved_run;
 use crate::failure::{Failure, Result};
+use crate::values::find;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 no regression, 1 a regression, 2 the runs are not comparable.")]
@@ -40,11 +41,8 @@ fn fraction(text: &str) -> std::result::Result<f64, &'static str> {
 pub fn run(args: &Args) -> Result {
     let ((_, old), (_, new)) = (saved_run(&args.old)?, saved_run(&args.new)?);
     let known = || old.results.iter().chain(&new.results).map(|cell| cell.key.layout.clone()).unique();
-    let layouts: Vec<_> = args
-        .layouts
-        .iter()
-        .map(|name| crate::values::find("layout", name, known(), String::as_str))
-        .try_collect()?;
+    let layouts: Vec<_> =
+        args.layouts.iter().map(|name| find("layout", name, known(), String::as_str)).try_collect()?;
     let thresholds = Thresholds { buffers: args.buffers, wal: args.wal, time: args.time };
     let changes = Changes::between(&old, &new, &layouts, thresholds);
     let printed = std::io::stdout().write_all(render(&changes).as_bytes());

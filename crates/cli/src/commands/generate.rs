@@ -5,13 +5,14 @@ use std::io::Write;
 use persistbench_model::{Batch, Dataset, Item, Sizing, json};
 
 use crate::failure::{Failure, Result};
+use crate::values::find;
 use crate::{args, builtin};
 
 pub fn run(args: &args::Generate) -> Result {
     let scenario = builtin::open(&args.scenario)?;
     let model = &scenario.model;
     let known = model.aggregates.iter().enumerate().map(|(index, ty)| (index, *ty, model[*ty].name.as_str()));
-    let (aggregate, ty, _) = crate::values::find("aggregate", &args.aggregate, known, |(.., name)| name)?;
+    let (aggregate, ty, _) = find("aggregate", &args.aggregate, known, |(.., name)| name)?;
     let dataset = Dataset::new(
         scenario.clone(),
         args.rows.map_or(Sizing::AsWritten, |count| Sizing::AtLeast { aggregate, count }),

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use persistbench_model::{Dataset, Sizing};
 
 use crate::failure::{Failure, Result};
+use crate::layouts::Forms;
 use crate::session::{self, Request, Session};
 use crate::{args, builtin, mongodb};
 
@@ -21,7 +22,7 @@ pub fn run(args: args::Load) -> Result {
     let mappings = crate::layouts::mappings(
         &dataset.scenario,
         &args.layouts.names,
-        if args.tuned { crate::layouts::Forms::Tuned } else { crate::layouts::Forms::Untuned },
+        if args.tuned { Forms::Tuned } else { Forms::Untuned },
     )?;
     let (total, names) = (dataset.total(), mappings.iter().map(|mapping| &mapping.layout().name).join(", "));
     let server = args::Server { database_url: Some(args.database_url), ..args::Server::default() };

@@ -8,19 +8,17 @@ use persistbench_model::{Arguments, Dataset, Operation, Sizing, Value, json};
 use persistbench_store::{Request, Store};
 
 use crate::failure::{Failure, Result};
+use crate::layouts::Forms;
 use crate::progress::note;
 use crate::session::{self, Servers};
+use crate::values::find;
 use crate::{args, builtin};
 
 pub fn run(args: args::Query) -> Result {
     let scenario = builtin::open(&args.scenario)?;
     let queries = scenario.operations.iter().filter_map(|operation| Some((operation, operation.as_query()?)));
-    let (operation, query) =
-        crate::values::find("query", &args.query, queries, |(operation, _)| &operation.name)?;
-    let (layout, forms) = (
-        [args.layout],
-        if args.tuned { crate::layouts::Forms::Tuned } else { crate::layouts::Forms::Untuned },
-    );
+    let (operation, query) = find("query", &args.query, queries, |(operation, _)| &operation.name)?;
+    let (layout, forms) = ([args.layout], if args.tuned { Forms::Tuned } else { Forms::Untuned });
     let mappings = crate::layouts::mappings(&scenario, &layout, forms)?;
     let mongodb = args.mongodb.source(&layout)?.filter(|_| mappings.is_empty());
     let dataset =
@@ -64,9 +62,7 @@ fn arguments(dataset: &Dataset, operation: &Operation, given: &[(String, String)
     for (name, text) in given {
         let known = operation.parameters.iter().enumerate();
         let (index, parameter) =
-            crate::values::find("parameter", name.trim_start_matches(':'), known, |(_, parameter)| {
-                &parameter.name
-            })?;
+            find("parameter", name.trim_start_matches(':'), known, |(_, parameter)| &parameter.name)?;
         let value = Value::parse(text, parameter.ty)
             .map_err(|wanted| Failure::BadInput(format!("--param {name} takes {wanted}; found `{text}`")))?;
         values[index] = Some(value);

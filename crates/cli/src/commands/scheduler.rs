@@ -18,6 +18,7 @@ use super::lab_flags::LabFlags;
 use crate::failure::{Failure, Result};
 use crate::kept::Kept;
 use crate::session::{self, Request, Session};
+use crate::values::find;
 use crate::{args, builtin, environment, values};
 
 pub const WORKER_COMMAND: &str = "scheduler-worker";
@@ -169,12 +170,11 @@ pub fn work(args: &WorkerArgs) -> Result {
 
 fn mapping(scenario: &Scenario, name: &str) -> Result<Mapping> {
     let known = Layout::main().into_iter().chain(crate::layouts::hybrids(scenario));
-    Ok(Mapping::new(&scenario.model, &crate::values::find("layout", name, known, |layout| &layout.name)?)?)
+    Ok(Mapping::new(&scenario.model, &find("layout", name, known, |layout| &layout.name)?)?)
 }
 
 fn layouts(scenario: &Scenario, args: &Args) -> Result<Vec<(Mapping, Vec<Style>)>> {
-    let named =
-        args.styles.iter().map(|name| crate::values::find("style", name, Style::ALL, |style| style.name()));
+    let named = args.styles.iter().map(|name| find("style", name, Style::ALL, |style| style.name()));
     let named: Vec<_> = named.process_results(|styles| styles.unique().collect())?;
     let styles = if named.is_empty() { Style::ALL.to_vec() } else { named };
     let usual = [

@@ -1,5 +1,5 @@
-//! What counts as better. So that noise cannot flip a choice, less time is not enough: the counts must show
-//! less work too.
+//! What counts as better. So that noise cannot flip a choice, less time is not enough to keep an index:
+//! the counts must show less work too.
 
 use super::probe::Probe;
 

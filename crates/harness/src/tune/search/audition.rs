@@ -221,12 +221,11 @@ impl Search<'_> {
             let is_write = operation.as_query().is_none();
             // The clock is believed only as far as the counts, and the functions to be run, can explain it.
             let upkeep_us = if is_write { functions as f64 * SLOWEST_FUNCTION_US } else { 0.0 };
-            let mut change = self.reprobe(other, if is_write { Depth::Times } else { Depth::Counts }).await?;
-            if !is_write {
-                let reads_more = change.is_some_and(|change| more_buffers_us(&change.effect) > 0.0);
-                change = if reads_more { self.reprobe(other, Depth::Times).await? } else { None };
+            let reads_more = |change: Change| more_buffers_us(&change.effect) > 0.0;
+            if !is_write && !self.reprobe(other, Depth::Counts).await?.is_some_and(reads_more) {
+                continue;
             }
-            let Some(change) = change else { continue };
+            let Some(change) = self.reprobe(other, Depth::Times).await? else { continue };
             let slower_us = change.effect.after.latency_us - change.effect.before.latency_us;
             burden +=
                 operation.per_second * slower_us.clamp(0.0, more_buffers_us(&change.effect) + upkeep_us);
